@@ -1,0 +1,1 @@
+"""Pseudo-CT from MRI."""

@@ -1,0 +1,43 @@
+"""What every command prints in the same way. Results go to standard output, the rest to standard error."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from PseudoCTLib.core.errors import Flag
+from PseudoCTLib.core.progress import Progress
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    """A bar on a terminal; in a log, a line for each tenth of the work."""
+    from tqdm import tqdm
+
+    logged = 0.0
+
+    def show(fraction: float, message: str) -> None:
+        nonlocal logged
+        if not bar.disable:
+            bar.set_description_str(message, refresh=False)
+            bar.update(fraction - bar.n)
+        elif fraction >= logged + 0.1:
+            logged = fraction
+            click.echo(f"{fraction:4.0%} {message}", err=True)
+
+    layout = "{percentage:3.0f}% |{bar:20}| {elapsed} {desc}"
+    with tqdm(total=1.0, bar_format=layout, leave=False, disable=None, miniters=0) as bar:
+        yield Progress(show)
+
+
+def print_flags(flags: Iterable[Flag]) -> None:
+    for flag in flags:
+        click.echo(f"Flag: {flag.message}", err=True)
+
+
+def print_json(values: Mapping[str, Any]) -> None:
+    click.echo(json.dumps(values, allow_nan=False))

@@ -1,0 +1,63 @@
+"""One patient's images, as given."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from PseudoCTLib.core.errors import PseudoCTError
+from PseudoCTLib.core.volume import Volume
+
+REGION_ROLES = ("bony", "mixed", "soft")
+MASK_ROLES = ("bone", *REGION_ROLES, "body", "excluded", "target", "bladder", "bowel")
+# A Slicer segment keeps its role in this tag, since names repeat and get edited.
+ROLE_TAG = "PseudoCT.Role"
+# Bony, soft and mixed are coloured as in the paper's Figure 1.
+ROLE_COLOURS = {
+    "bone": (0.95, 0.84, 0.57),
+    "bony": (1.0, 1.0, 1.0),
+    "mixed": (0.1, 0.2, 0.8),
+    "soft": (0.6, 0.8, 1.0),
+    "body": (0.5, 0.68, 0.5),
+    "excluded": (0.9, 0.1, 0.1),
+    "target": (1.0, 0.4, 0.7),
+    "bladder": (0.9, 0.9, 0.2),
+    "bowel": (0.7, 0.45, 0.25),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """MR contrasts in order, optionally a CT in HU, and masks. `mr[0]` is the reference grid.
+
+    Bone is given either as `bone`, marrow included, or as the regions `bony`, `mixed` and `soft`.
+    """
+
+    label: str
+    mr: Sequence[Volume]
+    ct: Volume | None = None
+    bone: Volume | None = None
+    bony: Volume | None = None
+    mixed: Volume | None = None
+    soft: Volume | None = None
+    body: Volume | None = None
+    excluded: Volume | None = None
+    target: Volume | None = None
+    bladder: Volume | None = None
+    bowel: Volume | None = None
+
+    def __post_init__(self) -> None:
+        if not self.mr:
+            raise PseudoCTError(f"Case {self.label}: There is no MR image.")
+        for role, mask in self.masks.items():
+            if mask.array.dtype != bool:
+                object.__setattr__(self, role, mask.with_array(mask.array > 0))
+
+    @property
+    def masks(self) -> dict[str, Volume]:
+        """The masks that are given, by role."""
+        return {role: mask for role in MASK_ROLES if (mask := getattr(self, role)) is not None}
+
+    def images(self) -> Iterator[tuple[str, Volume]]:
+        """The contrasts and the CT, under their cohort table columns."""
+        yield from ((f"mr{number}", mr) for number, mr in enumerate(self.mr, 1))
+        if self.ct is not None:
+            yield "ct", self.ct

@@ -1,0 +1,90 @@
+"""Growing, shrinking and cleaning masks, with distances in mm between voxel centres."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import ndimage
+
+from PseudoCTLib.core.volume import bounding_box
+
+# So that the rounding of a header's spacing moves no voxel across a margin.
+_ALLOWANCE_MM = 0.001
+
+
+def grow(mask: np.ndarray, sampling: Sequence[float], radius_mm: float) -> np.ndarray:
+    """The voxels within `radius_mm` of the mask: a thresholded distance transform, exactly.
+
+    A ball is a stack of rows. The mask is widened along its rows once for each row length and shifted
+    into place, which for margins of a few voxels is tens of times faster than the transform.
+    An infinite `sampling[0]` keeps the work within each slice.
+    """
+    radius_mm += _ALLOWANCE_MM
+    reach = [min(int(radius_mm / step), n - 1) for step, n in zip(sampling, mask.shape, strict=True)]
+    rows = defaultdict(list)
+    for k in range(-reach[0], reach[0] + 1):
+        for j in range(-reach[1], reach[1] + 1):
+            left_mm2 = radius_mm**2 - (k and k * sampling[0]) ** 2 - (j * sampling[1]) ** 2
+            if left_mm2 >= 0:
+                rows[min(int(math.sqrt(left_mm2) / sampling[2]), reach[2])].append((k, j))
+    box = bounding_box(mask, reach)
+    seed = mask[box]
+    widened, grown = seed.copy(), np.zeros_like(seed)
+    for half in range(reach[2] + 1):
+        _include_shifted(widened, seed, (0, 0, half))
+        _include_shifted(widened, seed, (0, 0, -half))
+        for k, j in rows[half]:
+            _include_shifted(grown, widened, (k, j, 0))
+    result = np.zeros(mask.shape, bool)
+    result[box] = grown
+    return result
+
+
+def _include_shifted(target: np.ndarray, mask: np.ndarray, shift: tuple[int, ...]) -> None:
+    to = tuple(slice(s, None) if s >= 0 else slice(None, s) for s in shift)
+    start = tuple(slice(None, -s) if s > 0 else slice(-s, None) for s in shift)
+    target[to] |= mask[start]
+
+
+def shrink(mask: np.ndarray, sampling: Sequence[float], radius_mm: float) -> np.ndarray:
+    """The voxels more than `radius_mm` from any outside the mask. The image's edge is no boundary."""
+    box = bounding_box(mask, 1)
+    result = np.zeros(mask.shape, bool)
+    if mask[box].size:
+        result[box] = ~grow(~mask[box], sampling, radius_mm)
+    return result
+
+
+def close(mask: np.ndarray, sampling: Sequence[float], radius_mm: float) -> np.ndarray:
+    """Bridge gaps narrower than twice `radius_mm`."""
+    return shrink(grow(mask, sampling, radius_mm), sampling, radius_mm)
+
+
+def open_(mask: np.ndarray, sampling: Sequence[float], radius_mm: float) -> np.ndarray:
+    """Drop what is thinner than twice `radius_mm`."""
+    return grow(shrink(mask, sampling, radius_mm), sampling, radius_mm)
+
+
+def fill_slices(mask: np.ndarray) -> np.ndarray:
+    """Fill what each slice `[k]` encloses."""
+    filled = np.empty_like(mask)
+    for k, plane in enumerate(mask):
+        labels, _ = ndimage.label(np.pad(~plane, 1, constant_values=True))
+        filled[k] = labels[1:-1, 1:-1] != labels[0, 0]
+    return filled
+
+
+def large_parts(mask: np.ndarray, min_voxels: float = 0, min_share: float = 0) -> np.ndarray:
+    """The connected parts with at least `min_voxels`, and at least `min_share` of the largest one's."""
+    labels, _ = ndimage.label(mask)
+    sizes = np.bincount(labels[mask], minlength=1)
+    return (sizes >= max(1, min_voxels, min_share * sizes.max()))[labels]
+
+
+def parts_touching(mask: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+    """The connected parts of `mask` that hold a voxel of `seeds`."""
+    labels, count = ndimage.label(mask)
+    kept = np.zeros(count + 1, bool)
+    kept[labels[seeds & mask]] = True
+    return kept[labels]

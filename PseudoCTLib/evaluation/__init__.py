@@ -1,0 +1,1 @@
+"""Scores, cross-validation and dose comparison."""

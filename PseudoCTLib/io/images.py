@@ -1,0 +1,70 @@
+"""Images and masks, from and to NIfTI, NRRD and MetaImage files, and from DICOM."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from PseudoCTLib.core.errors import PseudoCTError, naming
+from PseudoCTLib.core.volume import Volume
+from PseudoCTLib.io import image_files, segmentation_file
+from PseudoCTLib.io.output import PathLike, outputs
+
+
+def split_name(spec: PathLike) -> tuple[Path, str]:
+    """`PATH::NAME` picks a segment, a structure or a series out of a file or folder that has several."""
+    path, _, name = os.fspath(spec).partition("::")
+    return Path(path), name.strip()
+
+
+def read_image(spec: PathLike) -> Volume:
+    """An image file, or a DICOM series or RTDOSE."""
+    path, _ = split_name(spec)
+    with naming(str(path)):
+        _require(path)
+        return image_files.read(path)
+
+
+def read_mask(spec: PathLike, role: str = "", images: Sequence[Volume] = ()) -> Volume:
+    """A mask on its own grid: the voxels above 0 of an image, or one segment of a segmentation.
+
+    The segment is the one named in `spec`, else the one for `role`. Contours have no grid, and take
+    that of the one of `images` on which they were drawn.
+    """
+    path, name = split_name(spec)
+    with naming(str(path)):
+        _require(path)
+        if segmentation_file.is_segmentation(path):
+            return segmentation_file.read_segment(path, name, role)
+        image = image_files.read(path)
+        return image.with_array(_as_mask(image.array, name))
+
+
+def write_image(volume: Volume, path: PathLike) -> None:
+    """Write an image or a mask, in the format that the name's ending says."""
+    image_files.require_format(Path(path))
+    with outputs(path, inputs=[volume.source.path] if volume.source.path else []) as (staged,):
+        image_files.write(volume, staged)
+
+
+def _require(path: Path) -> None:
+    if not path.exists():
+        raise PseudoCTError("There is no such file or folder.")
+
+
+def _as_mask(array: np.ndarray, label: str) -> np.ndarray:
+    if label:
+        if not label.isdecimal():
+            raise PseudoCTError(f"This file has no named segments, so no {label!r}. Give a label's number.")
+        return array == int(label)
+    if not array.min() >= 0:
+        raise PseudoCTError(
+            "A mask holds 0 outside and a positive label inside, but this has negative or NaN voxels."
+        )
+    if array.dtype.kind == "f" and array.max() <= 1:
+        return array >= 0.5  # a mask that was resampled linearly, or a probability
+    mask = array > 0
+    if array.max() > 255 and np.unique(array[mask]).size > 255:
+        raise PseudoCTError("This is an image, not a mask: it has hundreds of different values.")
+    return mask

@@ -1,0 +1,92 @@
+"""Slicer's `.seg.nrrd`: named segments that may overlap, in layers, on a grid that may be cropped."""
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from PseudoCTLib.core.case import MASK_ROLES, ROLE_COLOURS, ROLE_TAG
+from PseudoCTLib.core.errors import PseudoCTError
+from PseudoCTLib.core.resampling import resample, to_itk
+from PseudoCTLib.core.volume import Source, Volume
+from PseudoCTLib.io import image_files
+from PseudoCTLib.io.output import PathLike, outputs
+from PseudoCTLib.io.segment_choice import choose
+
+
+@dataclass(frozen=True)
+class _Segment:
+    name: str
+    tagged_role: str
+    layer: int
+    label: int | None  # None in files from before segments shared layers
+
+
+def is_segmentation(path: Path) -> bool:
+    return image_files.suffix(path) in (".nrrd", ".nhdr") and bool(_segments(image_files.read_header(path)))
+
+
+def roles_in(path: Path) -> list[str]:
+    """The roles for which the file has a segment, by tag or by name."""
+    found = {
+        each.tagged_role or each.name.strip().casefold() for each in _segments(image_files.read_header(path))
+    }
+    return [role for role in MASK_ROLES if role in found]
+
+
+def read_segment(path: Path, name: str, role: str) -> Volume:
+    """The segment called `name`; else all that are tagged with `role`; else the one called `role`."""
+    layers, grid, header = image_files.read_layers(path)
+    segments = _segments(header)
+    chosen = [each for each in segments if role and not name and each.tagged_role == role]
+    mask = np.zeros(grid.shape, bool)
+    for segment in chosen or [segments[choose([each.name for each in segments], name, role)]]:
+        if not 0 <= segment.layer < layers.shape[3]:
+            raise PseudoCTError(
+                f"Segment {segment.name!r} is in layer {segment.layer}, which the file lacks."
+            )
+        layer = layers[..., segment.layer]
+        mask |= layer > 0 if segment.label is None else layer == segment.label
+    return Volume(mask, grid, Source(str(path)))
+
+
+def write_segmentation(masks: Mapping[str, Volume], path: PathLike) -> None:
+    """Write masks by role, on the first one's grid, a layer each so that overlaps are kept."""
+    grid = next(iter(masks.values())).grid
+    layers = [to_itk(resample(mask, grid)) for mask in masks.values()]
+    image = sitk.Compose(layers) if len(layers) > 1 else layers[0]
+    for index, role in enumerate(masks):
+        fields = {
+            "ID": role,
+            "Name": role.capitalize(),
+            "Color": " ".join(map(str, ROLE_COLOURS[role])),
+            "Layer": str(index),
+            "LabelValue": "1",
+            "Extent": " ".join(f"0 {n - 1}" for n in grid.shape[::-1]),
+            "Tags": f"{ROLE_TAG}:{role}|",
+        }
+        for key, value in fields.items():
+            image.SetMetaData(f"Segment{index}_{key}", value)
+    if len(layers) > 1:
+        image.SetMetaData("NRRD_kinds[0]", "list")
+    with outputs(path) as (staged,):
+        image_files.write_itk(image, staged)
+
+
+def _segments(header: Mapping[str, str]) -> list[_Segment]:
+    segments = []
+    for index in itertools.takewhile(lambda n: f"Segment{n}_ID" in header, itertools.count()):
+        key = f"Segment{index}_"
+        tags = dict(tag.partition(":")[::2] for tag in header.get(key + "Tags", "").split("|"))
+        try:
+            layer = int(header.get(key + "Layer", index))
+            label = int(header[key + "LabelValue"]) if key + "LabelValue" in header else None
+        except ValueError as error:
+            raise PseudoCTError(f"The header of segment {index} is damaged: {error}.") from error
+        segments.append(
+            _Segment(header.get(key + "Name", header[key + "ID"]), tags.get(ROLE_TAG, ""), layer, label)
+        )
+    return segments

@@ -1,0 +1,1 @@
+"""The ways to get HU from MR, behind one seam."""

@@ -1,0 +1,114 @@
+"""What the polynomial and the lookup share: a function of the intensities for each zone, fitted to bins."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+
+from PseudoCTLib.core.errors import PseudoCTError
+from PseudoCTLib.core.prepared import PreparedCase
+from PseudoCTLib.core.progress import Progress
+from PseudoCTLib.core.recipe import Recipe
+from PseudoCTLib.methods.bins import Binner, Samples, fill_empty
+from PseudoCTLib.methods.seam import Estimate, Parameters
+from PseudoCTLib.methods.zones import PARENT_ZONE, ZONE_NAMES, zone_map
+
+_MOST_BINS = 2_000_000
+# Of robustly normalised intensities. Brighter voxels share the last bin, so none can stretch the others.
+_ROBUST_TOP = 1.5
+
+
+def default_bins(contrasts: int) -> int:
+    """The paper's 200, or for more contrasts as many as keep their total near 100,000."""
+    return min(200, max(2, int(100_000 ** (1 / contrasts))))
+
+
+class BinnedMethod(ABC):
+    def __init__(self, recipe: Recipe, contrasts: int) -> None:
+        self.recipe, self.contrasts = recipe, contrasts
+        self.bins = recipe.bins or default_bins(contrasts)
+        self.zones = ZONE_NAMES[recipe.regions]
+        if self.bins**contrasts > _MOST_BINS:
+            raise PseudoCTError(
+                f"{self.bins} bins for each of {contrasts} contrasts are more than {_MOST_BINS:,} in all. Use fewer."
+            )
+
+    @property
+    def needs_bone(self) -> bool:
+        return self.recipe.regions != "none"
+
+    @property
+    @abstractmethod
+    def table_shape(self) -> tuple[int, ...]: ...
+
+    @abstractmethod
+    def fit_zone(self, counts: np.ndarray, sums: np.ndarray) -> np.ndarray:
+        """One zone's table, from its histogram."""
+
+    @abstractmethod
+    def evaluate(self, table: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """HU at the points `x[contrast, point]`, where -1..1 is the binned range."""
+
+    def filled(self, counts: np.ndarray, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return fill_empty(counts, sums, self.recipe.empty_bin_weight)
+
+    def reduce(self, case: PreparedCase) -> Samples:
+        included = case.included
+        mr = np.stack([contrast[included] for contrast in case.mr])
+        top = (
+            mr.max(axis=1)
+            if self.recipe.normalisation == "mean"
+            else np.full(len(mr), _ROBUST_TOP, np.float32)
+        )
+        return Samples(zone_map(case, self.recipe)[included] - 1, mr, case.training_ct[included], top)
+
+    def trainer(self, checkpoint: Path | None = None) -> "BinnedTrainer":
+        return BinnedTrainer(self)
+
+    def check(self, parameters: Parameters) -> None:
+        shapes = {"top": (self.contrasts,), "tables": (len(self.zones), *self.table_shape)}
+        if {name: array.shape for name, array in parameters.items()} != shapes or parameters[
+            "top"
+        ].min() <= 0:
+            raise PseudoCTError("Its tables do not fit its recipe.")
+
+    def predict(self, parameters: Parameters, case: PreparedCase, progress: Progress) -> Estimate:
+        """Step 8: each voxel's own intensities, held to the binned range, through its zone's function."""
+        zones = zone_map(case, self.recipe)
+        hu = np.zeros(zones.shape, np.float32)
+        scale = (2 / parameters["top"]).astype(np.float32)[:, None]
+        # A few slices at a time bound both the memory and the time until a stop is noticed.
+        slab = max(1, 2**21 // zones[0].size)
+        for start, _ in progress.steps(range(0, len(zones), slab), "Generating"):
+            part = np.s_[start : start + slab]
+            for number, table in enumerate(parameters["tables"], 1):
+                inside = zones[part] == number
+                x = np.stack([contrast[part][inside] for contrast in case.mr])
+                x *= scale
+                x -= 1
+                hu[part][inside] = self.evaluate(table, np.clip(x, -1, 1, out=x))
+        return Estimate(hu)
+
+
+class BinnedTrainer(Binner):
+    def __init__(self, method: BinnedMethod) -> None:
+        super().__init__(len(method.zones), method.bins)
+        self._method = method
+
+    def fit(self, progress: Progress, without: Collection[int] = ()) -> Parameters:
+        histogram = self.histogram(progress.part(0, 0.5), without)
+        zones, tables = self._method.zones, []
+        for zone, _ in progress.part(0.5, 1).steps(zones, "Fitting"):
+            region = PARENT_ZONE.get(zone, zone)
+            members = [zones.index(zone)]
+            if not histogram.counts[members].any():
+                members = [n for n, other in enumerate(zones) if PARENT_ZONE.get(other, other) == region]
+            if not histogram.counts[members].any():
+                raise PseudoCTError(
+                    f"The {region} region is empty in every training case. Check the masks and margins."
+                )
+            tables.append(
+                self._method.fit_zone(histogram.counts[members].sum(0), histogram.sums[members].sum(0))
+            )
+        return {"top": histogram.top, "tables": np.stack(tables)}

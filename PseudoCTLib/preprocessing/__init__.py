@@ -1,0 +1,1 @@
+"""From the images as acquired to aligned, masked and normalised arrays."""

@@ -1,0 +1,62 @@
+"""The outline of the patient, on MR or on CT. Arrays are axial: `[k]` is a transverse slice."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import ndimage
+
+from PseudoCTLib.core import morphology
+from PseudoCTLib.core.errors import PseudoCTError
+
+BODY_HU = -400
+# A dark run this short where the image's edge cuts the body is bone or gas, not the air around the body.
+_SEAL_MM = 40.0
+
+
+def body_from_mr(contrasts: Sequence[np.ndarray], sampling: Sequence[float]) -> np.ndarray:
+    """What has signal in any contrast, and the dark bone and gas that it encloses."""
+    signal = _smooth(np.maximum.reduce([mr * np.float32(1 / _bright_level(mr)) for mr in contrasts]))
+    sample = signal[:, ::2, ::2]
+    # Ghosts stay below 15% of bright tissue; where muscle is darker than usual the threshold follows it down.
+    threshold = min(0.15, 0.45 * np.percentile(sample[sample > 0.15], 25))
+    noise = sample[(sample > 0) & (sample < threshold)]
+    if noise.size > 0.2 * sample.size:
+        low, middle = np.percentile(noise, [16, 50])
+        threshold = np.clip(middle + 4 * (middle - low), threshold, 0.25)
+    return _outline(signal > threshold, sampling, "MR")
+
+
+def body_from_ct(ct: np.ndarray, sampling: Sequence[float]) -> np.ndarray:
+    """The patient without the couch, whose shell is too thin to pass."""
+    return _outline(ct > BODY_HU, sampling, "CT", thinnest_mm=4.0)
+
+
+def _bright_level(mr: np.ndarray) -> float:
+    sample = mr[:, ::2, ::2]
+    top = np.percentile(sample[sample > 0], 99.5) if sample.max() > 0 else 0
+    if top <= 0:
+        raise PseudoCTError("An MR image has no signal.")
+    return float(np.percentile(sample[sample > 0.15 * top], 97))
+
+
+def _smooth(image: np.ndarray) -> np.ndarray:
+    """The mean of 3 x 3 voxels in plane, each held to bright tissue so that a hot voxel adds nothing."""
+    padded = np.pad(np.minimum(image, 1), ((0, 0), (1, 1), (1, 1)), mode="edge")
+    rows = padded[:, :-2] + padded[:, 1:-1] + padded[:, 2:]
+    return (rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:]) / 9
+
+
+def _outline(
+    tissue: np.ndarray, sampling: Sequence[float], kind: str, thinnest_mm: float = 2.0
+) -> np.ndarray:
+    in_plane = (np.inf, *sampling[1:])
+    core = morphology.large_parts(morphology.shrink(tissue, in_plane, thinnest_mm), min_share=0.05)
+    if not core.any():
+        raise PseudoCTError(f"No body was found on the {kind}. Check the image, or give a body mask.")
+    body = tissue & morphology.grow(core, in_plane, thinnest_mm + max(sampling[1:]))
+    sealed = body.copy()
+    for edge, step in ((np.s_[:, [0, -1], :], sampling[2]), (np.s_[:, :, [0, -1]], sampling[1])):
+        width = [1, 1, 1]
+        width[2 if isinstance(edge[1], list) else 1] = int(_SEAL_MM / step) | 1
+        sealed[edge] |= ndimage.binary_closing(body[edge], np.ones(width, bool))
+    return morphology.fill_slices(sealed)

@@ -1,0 +1,111 @@
+"""Steps 1 to 4 of the method: from a case as given to the arrays that a method takes."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from PseudoCTLib.core.case import REGION_ROLES, Case
+from PseudoCTLib.core.errors import Flag, PseudoCTError, naming
+from PseudoCTLib.core.prepared import PreparedCase
+from PseudoCTLib.core.progress import SILENT, Progress
+from PseudoCTLib.core.recipe import Recipe
+from PseudoCTLib.core.resampling import Reordering
+from PseudoCTLib.preprocessing import inspection
+from PseudoCTLib.preprocessing.alignment import align
+from PseudoCTLib.preprocessing.body import body_from_mr
+from PseudoCTLib.preprocessing.ct_tissues import bone_from_ct, gas_from_ct
+from PseudoCTLib.preprocessing.normalisation import normalise
+from PseudoCTLib.preprocessing.regions import regions_as_drawn, regions_from_bone
+
+# Past this share of the body, estimating a contrast where it does not reach would be guessing.
+_MOST_UNCOVERED = 0.25
+
+
+def prepare_case(case: Case, recipe: Recipe, progress: Progress = SILENT) -> PreparedCase:
+    """Register, outline, normalise and segment. A case with a CT is prepared for training."""
+    with naming(f"Case {case.label}"):
+        inspection.inspect_images(case)
+        aligned = align(case, progress.part(0, 0.7))
+        inspection.inspect_masks(case, aligned.case)
+        axial = Reordering.to_axial(case.mr[0].grid)
+        grid = axial.grid(case.mr[0].grid)
+        images = {
+            name: axial.apply(image.array).astype(np.float32, copy=False)
+            for name, image in aligned.case.images()
+        }
+        masks = {role: axial.apply(mask.array) for role, mask in aligned.case.masks.items()}
+        uncovered = {name: axial.apply(mask) for name, mask in aligned.uncovered.items()}
+        ct = images.pop("ct", None)
+        flags = list(aligned.flags)
+
+        progress.report(0.7, f"Outlining {case.label}")
+        drawn = {role: masks[role] for role in REGION_ROLES if role in masks}
+        body = masks.get("body")
+        if body is None:
+            body = body_from_mr(list(images.values()), grid.sampling)
+            for role in {"bone", "bony"} & masks.keys():
+                body = inspection.with_bone(body, masks[role], role)
+
+        progress.report(0.8, f"Normalising {case.label}")
+        mr: list[np.ndarray] = []
+        for name, image in images.items():
+            with naming(name):
+                if name in uncovered and (missing := uncovered[name] & body).any():
+                    image, flag = _estimate_missing(name, image, mr[0], body, missing)
+                    flags.append(flag)
+                mr.append(normalise(image, body, recipe))
+
+        progress.report(0.9, f"Segmenting {case.label}")
+        bone, regions = masks.get("bone"), None
+        derived = ct is not None and bone is None and not drawn
+        if ct is not None and derived:
+            bone = bone_from_ct(ct, body, grid.sampling)
+        if drawn:
+            regions, bone, undrawn = regions_as_drawn(drawn, body, grid.sampling, recipe)
+            flags += undrawn
+        elif bone is not None:
+            regions = regions_from_bone(bone, body, grid.sampling, recipe)
+
+        prepared = PreparedCase(
+            case.label,
+            grid,
+            tuple(mr),
+            body,
+            bone,
+            regions,
+            bone_from_ct=derived,
+            structures={role: masks[role] for role in ("target", "bladder", "bowel") if role in masks},
+            sources={name: image.source for name, image in case.images()},
+            flags=tuple(flags),
+        )
+        if ct is None:
+            return prepared
+        excluded = np.logical_or.reduce([masks.get("excluded", np.zeros_like(body)), *uncovered.values()])
+        if not (body & ~excluded).any():
+            raise PseudoCTError(
+                "The excluded region covers the whole body, which leaves nothing to learn from."
+            )
+        gas = None if recipe.gas == "fitted" else gas_from_ct(ct, body, grid.sampling)
+        return replace(prepared, ct=ct, excluded=excluded, gas=gas)
+
+
+def _estimate_missing(
+    name: str, image: np.ndarray, mr1: np.ndarray, body: np.ndarray, missing: np.ndarray
+) -> tuple[np.ndarray, Flag]:
+    """Where a contrast does not reach, give it the value that goes with MR1's elsewhere in this patient."""
+    share = np.count_nonzero(missing) / np.count_nonzero(body)
+    if share > _MOST_UNCOVERED:
+        raise PseudoCTError(
+            f"It does not reach {share:.0%} of the body on mr1. Crop mr1 to where both have data."
+        )
+    known = body & ~missing
+    bins = np.clip(mr1[known] * 32, 0, 255).astype(np.intp)
+    counts = np.bincount(bins)
+    filled = np.flatnonzero(counts)
+    image = image.copy()
+    image[missing] = np.interp(
+        mr1[missing] * 32, filled + 0.5, np.bincount(bins, image[known])[filled] / counts[filled]
+    )
+    return image, Flag(
+        "uncovered", f"{name} does not reach {share:.1%} of the body; there it was estimated from mr1."
+    )

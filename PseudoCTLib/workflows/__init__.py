@@ -1,0 +1,1 @@
+"""Whole jobs, files in and files out, shared by the command line and Slicer."""
