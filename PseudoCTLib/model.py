@@ -119,9 +119,7 @@ def prepare_entry(contrasts: Sequence[str], recipe: Recipe, entry: Entry, progre
         if case.ct is None:
             raise PseudoCTError("It has no CT to learn from.")
     prepared = prepare_case(case, recipe, progress)
-    return replace(
-        prepared, flags=tuple(Flag(f.code, f"Case {case.label}: {f.message}") for f in prepared.flags)
-    )
+    return replace(prepared, flags=tuple(Flag(f.code, f"Case {case.label}: {f.message}") for f in prepared.flags))
 
 
 def _reduce(

@@ -37,9 +37,7 @@ def map_cases(
     quiet = progress.quiet()
     try:
         for _ in progress.steps(items, message):
-            futures.extend(
-                executor.submit(work, item, quiet) for item in islice(waiting, _IN_FLIGHT - len(futures))
-            )
+            futures.extend(executor.submit(work, item, quiet) for item in islice(waiting, _IN_FLIGHT - len(futures)))
             while not wait([futures[0]], timeout=0.1).done:
                 progress.check()
             yield futures.popleft().result()

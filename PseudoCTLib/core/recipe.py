@@ -63,15 +63,11 @@ class Recipe:
                 continue
             whole = isinstance(low, int)
             if not (isinstance(value, int if whole else int | float) and low <= value <= high):
-                raise PseudoCTError(
-                    f"{name} is {value!r}; give a {'whole ' * whole}number from {low} to {high}."
-                )
+                raise PseudoCTError(f"{name} is {value!r}; give a {'whole ' * whole}number from {low} to {high}.")
 
     @classmethod
     def named(cls, name: str = "default", **changes: Any) -> "Recipe":
         """A preset with some choices changed. A change to None is no change."""
         if name not in _PRESETS:
             raise PseudoCTError(f"There is no recipe {name!r}; choose from {', '.join(_PRESETS)}.")
-        return replace(
-            cls(**_PRESETS[name]), **{key: value for key, value in changes.items() if value is not None}
-        )
+        return replace(cls(**_PRESETS[name]), **{key: value for key, value in changes.items() if value is not None})

@@ -26,9 +26,7 @@ def from_itk(image: sitk.Image, source: Source | None = None) -> Volume:
     return Volume(sitk.GetArrayFromImage(image), grid_of(image), source or Source())
 
 
-def resample(
-    volume: Volume, grid: Grid, outside: float = 0, transform: sitk.Transform | None = None
-) -> Volume:
+def resample(volume: Volume, grid: Grid, outside: float = 0, transform: sitk.Transform | None = None) -> Volume:
     """`volume` on `grid`: a mask by its nearest voxel, an image linearly and as float32.
 
     `transform` takes points of `grid` to points of `volume`. What it does not cover becomes `outside`.
@@ -68,9 +66,7 @@ class Reordering:
         """The order that brings i, j and k nearest to left, posterior and superior."""
         axes = grid.axes[::-1, ::-1]  # rows z, y, x; columns k, j, i
         order = max(itertools.permutations(range(3)), key=lambda p: np.abs(axes[range(3), p]).sum())
-        return cls(
-            order, tuple(slice(None, None, 1 if axes[order.index(a), a] > 0 else -1) for a in range(3))
-        )
+        return cls(order, tuple(slice(None, None, 1 if axes[order.index(a), a] > 0 else -1) for a in range(3)))
 
     def grid(self, grid: Grid) -> Grid:
         columns = [2 - axis for axis in self.order[::-1]]

@@ -37,13 +37,9 @@ class Grid:
         if len(self.shape) != 3 or min(self.shape) < 1:
             raise PseudoCTError(f"The image has shape {self.shape}; a 3D volume is needed.")
         if math.prod(self.shape) > MAX_VOXELS:
-            raise PseudoCTError(
-                f"The image has {math.prod(self.shape):,} voxels; the limit is {MAX_VOXELS:,}."
-            )
+            raise PseudoCTError(f"The image has {math.prod(self.shape):,} voxels; the limit is {MAX_VOXELS:,}.")
         if not np.isfinite([*self.spacing, *self.origin, *self.direction]).all() or min(self.spacing) <= 0:
-            raise PseudoCTError(
-                f"The image has no usable geometry (spacing {self.spacing}, origin {self.origin})."
-            )
+            raise PseudoCTError(f"The image has no usable geometry (spacing {self.spacing}, origin {self.origin}).")
         if not np.allclose(self.axes.T @ self.axes, np.eye(3), atol=2e-3):
             raise PseudoCTError("The image's axes are not at right angles. Resample it onto a regular grid.")
 

@@ -74,16 +74,12 @@ def hold_out(
             assert case.ct is not None
             # A method that finds bone is scored on what it finds, not on the bone that it is to learn.
             prediction = model.predict(case if method.needs_bone else case.without_bone(), step.quiet())
-            yield HeldOut(
-                case, model, prediction, score(prediction.ct.array, case.ct, case.included, case.regions)
-            )
+            yield HeldOut(case, model, prediction, score(prediction.ct.array, case.ct, case.included, case.regions))
 
 
 def split(count: int, folds: int | None) -> list[range]:
     """Runs of neighbouring cases, as equal as can be."""
     folds = count if folds is None else folds
     if not 2 <= folds <= count:
-        raise PseudoCTError(
-            f"Cross-validation needs 2 or more folds and a case for each; {count} are accepted."
-        )
+        raise PseudoCTError(f"Cross-validation needs 2 or more folds and a case for each; {count} are accepted.")
     return [range(count * fold // folds, count * (fold + 1) // folds) for fold in range(folds)]

@@ -15,16 +15,12 @@ _ALIASES = {"mr": "mr1", "t1": "mr1", "t2": "mr2"}
 def find_cases(folder: Path) -> list[dict[str, str]]:
     """A row for each folder with images, or DICOM folders, named after a table's columns."""
     rows = []
-    for case in sorted(
-        child for child in folder.iterdir() if child.is_dir() and not child.name.startswith(".")
-    ):
+    for case in sorted(child for child in folder.iterdir() if child.is_dir() and not child.name.startswith(".")):
         row: dict[str, str] = {}
         for path in sorted(case.iterdir()):
             for column in _columns(path):
                 if column in row:
-                    raise PseudoCTError(
-                        f"Both {row[column]} and {case.name}/{path.name} could be {column}. Keep one."
-                    )
+                    raise PseudoCTError(f"Both {row[column]} and {case.name}/{path.name} could be {column}. Keep one.")
                 row[column] = f"{case.name}/{path.name}"
         if row:
             rows.append({"case": case.name, **row})

@@ -25,9 +25,7 @@ _ACCEPTED = {
     **dict.fromkeys(("no", "n", "false", "0"), False),
 }
 # A file name becomes a contrast's name only if it is one of these, so no patient's name can.
-_CONTRAST = re.compile(
-    r"(?<![a-z\d])(t1|t2|pd|flair|stir|ute|zte|dwi|adc|water|fat|in|opp)w?(?![a-z\d])", re.I
-)
+_CONTRAST = re.compile(r"(?<![a-z\d])(t1|t2|pd|flair|stir|ute|zte|dwi|adc|water|fat|in|opp)w?(?![a-z\d])", re.I)
 
 
 def load_cohort(path: PathLike, contrasts: Sequence[str] = (), complete: bool = True) -> Cohort:
@@ -50,11 +48,7 @@ def load_cohort(path: PathLike, contrasts: Sequence[str] = (), complete: bool = 
         entries, problems = [], _column_problems(columns)
         labels = Counter(row["case"].casefold() for _, row in rows)
         for place, row in rows:
-            files = {
-                column: _resolve(cell, home)
-                for column, cell in row.items()
-                if cell and is_file_column(column)
-            }
+            files = {column: _resolve(cell, home) for column, cell in row.items() if cell and is_file_column(column)}
             accepted = _ACCEPTED.get(row.get("accepted", "").casefold())
             found = _file_problems(files, needed) if accepted and complete else []
             if accepted is None:
@@ -66,9 +60,7 @@ def load_cohort(path: PathLike, contrasts: Sequence[str] = (), complete: bool = 
         if contrasts and len(contrasts) != count:
             problems.append(f"It has {count} contrasts, but {len(contrasts)} names were given.")
         if problems:
-            raise PseudoCTError(
-                "\n  ".join([f"{len(problems)} problem{'s' * (len(problems) > 1)}:", *problems])
-            )
+            raise PseudoCTError("\n  ".join([f"{len(problems)} problem{'s' * (len(problems) > 1)}:", *problems]))
     return Cohort(entries, tuple(contrasts) or _contrast_names(entries, count))
 
 
@@ -137,21 +129,13 @@ def _resolve(cell: str, home: Path) -> str:
 def _column_problems(columns: Iterable[str]) -> list[str]:
     """A misspelt column would be passed over as a note, and its masks with it."""
     known = [*MASK_ROLES, "accepted"]
-    near = {
-        c: difflib.get_close_matches(c.removesuffix("_mask"), known, 1, 0.85)
-        for c in columns
-        if c not in known
-    }
-    return [
-        f"The column {c!r} is unknown. Did you mean {hit[0]!r}?" for c, hit in sorted(near.items()) if hit
-    ]
+    near = {c: difflib.get_close_matches(c.removesuffix("_mask"), known, 1, 0.85) for c in columns if c not in known}
+    return [f"The column {c!r} is unknown. Did you mean {hit[0]!r}?" for c, hit in sorted(near.items()) if hit]
 
 
 def _file_problems(files: Mapping[str, str], needed: Sequence[str]) -> list[str]:
     problems = [f"it has no {column}" for column in needed if column not in files]
-    problems += [
-        f"{c}: {spec} does not exist" for c, spec in files.items() if not os.path.exists(split_name(spec)[0])
-    ]  # noqa: PTH110 - Path.exists raises on a name too long
+    problems += [f"{c}: {spec} does not exist" for c, spec in files.items() if not os.path.exists(split_name(spec)[0])]  # noqa: PTH110 - Path.exists raises on a name too long
     if "bone" in files and any(role in files for role in REGION_ROLES):
         problems.append("give either bone, or bony, soft and mixed")
     return problems

@@ -67,9 +67,7 @@ def read_layers(path: Path) -> tuple[np.ndarray, Grid, dict[str, str]]:
         direction = np.reshape(reader.GetDirection(), (axes, axes))[:3, :3]
         grid = Grid(size[2::-1], reader.GetSpacing()[:3], reader.GetOrigin()[:3], tuple(direction.ravel()))
         if math.prod(size) * reader.GetNumberOfComponents() > 4 * MAX_VOXELS:
-            raise PseudoCTError(
-                f"It claims {reader.GetNumberOfComponents()} values a voxel, which is past the limit."
-            )
+            raise PseudoCTError(f"It claims {reader.GetNumberOfComponents()} values a voxel, which is past the limit.")
         header = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
         if _READERS[suffix(path)] == "NiftiImageIO":
             array = _nifti_voxels(path, header, math.prod(size))
@@ -96,15 +94,11 @@ def write_itk(image: sitk.Image, path: Path) -> None:
         sitk.WriteImage(image, str(path), useCompression=suffix(path) != ".mhd", compressionLevel=1)
         # On a full disk ITK's writers return as if all were well.
         if _READERS[suffix(path)] == "NiftiImageIO":
-            _nifti_voxels(
-                path, read_header(path), image.GetNumberOfPixels() * image.GetNumberOfComponentsPerPixel()
-            )
+            _nifti_voxels(path, read_header(path), image.GetNumberOfPixels() * image.GetNumberOfComponentsPerPixel())
         else:
             read_layers(path)
     except (RuntimeError, EOFError, zlib.error, PseudoCTError) as error:
-        raise PseudoCTError(
-            f"Cannot write {path.name} whole. Is the disk full or the folder read-only?"
-        ) from error
+        raise PseudoCTError(f"Cannot write {path.name} whole. Is the disk full or the folder read-only?") from error
 
 
 def _open(path: Path) -> sitk.ImageFileReader:
@@ -121,9 +115,7 @@ def _as_refusal() -> Iterator[None]:
         yield
     except (RuntimeError, OSError, EOFError, zlib.error, ValueError, TypeError) as error:
         reason = str(error).strip().splitlines()[-1].rpartition("): ")[2]
-        raise PseudoCTError(
-            f"It is damaged, cut off or not the image that its name says ({reason})."
-        ) from error
+        raise PseudoCTError(f"It is damaged, cut off or not the image that its name says ({reason}).") from error
 
 
 def _nifti_voxels(path: Path, header: Mapping[str, str], count: int) -> np.ndarray:

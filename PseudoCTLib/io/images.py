@@ -59,9 +59,7 @@ def _as_mask(array: np.ndarray, label: str) -> np.ndarray:
             raise PseudoCTError(f"This file has no named segments, so no {label!r}. Give a label's number.")
         return array == int(label)
     if not array.min() >= 0:
-        raise PseudoCTError(
-            "A mask holds 0 outside and a positive label inside, but this has negative or NaN voxels."
-        )
+        raise PseudoCTError("A mask holds 0 outside and a positive label inside, but this has negative or NaN voxels.")
     if array.dtype.kind == "f" and array.max() <= 1:
         return array >= 0.5  # a mask that was resampled linearly, or a probability
     mask = array > 0

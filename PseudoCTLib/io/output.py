@@ -30,9 +30,7 @@ def outputs(*targets: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[lis
             for path in paths:
                 # On the target's own file system, so that the last step is a rename.
                 home = next(folder for folder in (path, *path.parents) if folder.is_dir())
-                stages.append(
-                    Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=".partial-", dir=home)))
-                )
+                stages.append(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=".partial-", dir=home))))
             yield [stage / path.name for stage, path in zip(stages, paths, strict=True)]
             moves = [
                 move
@@ -61,6 +59,4 @@ def _moves(written: Path, path: Path, protected: set[Path]) -> Iterator[tuple[Pa
 
 def _refuse_input(path: Path, protected: set[Path]) -> None:
     if path.exists() and any(other.exists() and path.samefile(other) for other in protected):
-        raise PseudoCTError(
-            f"{path} is an input of this job and would be overwritten. Choose another output."
-        )
+        raise PseudoCTError(f"{path} is an input of this job and would be overwritten. Choose another output.")

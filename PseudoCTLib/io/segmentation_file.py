@@ -31,9 +31,7 @@ def is_segmentation(path: Path) -> bool:
 
 def roles_in(path: Path) -> list[str]:
     """The roles for which the file has a segment, by tag or by name."""
-    found = {
-        each.tagged_role or each.name.strip().casefold() for each in _segments(image_files.read_header(path))
-    }
+    found = {each.tagged_role or each.name.strip().casefold() for each in _segments(image_files.read_header(path))}
     return [role for role in MASK_ROLES if role in found]
 
 
@@ -45,9 +43,7 @@ def read_segment(path: Path, name: str, role: str) -> Volume:
     mask = np.zeros(grid.shape, bool)
     for segment in chosen or [segments[choose([each.name for each in segments], name, role)]]:
         if not 0 <= segment.layer < layers.shape[3]:
-            raise PseudoCTError(
-                f"Segment {segment.name!r} is in layer {segment.layer}, which the file lacks."
-            )
+            raise PseudoCTError(f"Segment {segment.name!r} is in layer {segment.layer}, which the file lacks.")
         layer = layers[..., segment.layer]
         mask |= layer > 0 if segment.label is None else layer == segment.label
     return Volume(mask, grid, Source(str(path)))
@@ -86,7 +82,5 @@ def _segments(header: Mapping[str, str]) -> list[_Segment]:
             label = int(header[key + "LabelValue"]) if key + "LabelValue" in header else None
         except ValueError as error:
             raise PseudoCTError(f"The header of segment {index} is damaged: {error}.") from error
-        segments.append(
-            _Segment(header.get(key + "Name", header[key + "ID"]), tags.get(ROLE_TAG, ""), layer, label)
-        )
+        segments.append(_Segment(header.get(key + "Name", header[key + "ID"]), tags.get(ROLE_TAG, ""), layer, label))
     return segments

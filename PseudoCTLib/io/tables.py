@@ -44,9 +44,7 @@ def _records(header: list[str], rows: list[tuple[int, list[str]]]) -> list[tuple
     for line, row in rows:
         cells = [cell.strip() for cell in row]
         if any(cells[len(header) :]):
-            raise PseudoCTError(
-                f"Line {line} has more cells than there are headings. Put quotes around its paths."
-            )
+            raise PseudoCTError(f"Line {line} has more cells than there are headings. Put quotes around its paths.")
         cells = [cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell for cell in cells]
         if any(cells) and [column_key(cell) for cell in cells] != header:
             cells += [""] * len(header)
@@ -64,9 +62,5 @@ def write_table(rows: Iterable[Mapping[str, Any]], path: Path) -> None:
     columns = list(dict.fromkeys(column for row in rows for column in row))
     # Excel takes a file for UTF-8 only if it starts with the mark; plain ASCII is spared it.
     text = io.StringIO()
-    csv.writer(text).writerows(
-        [map(as_text, columns), *([as_text(row.get(c, "")) for c in columns] for row in rows)]
-    )
-    path.write_text(
-        text.getvalue(), encoding="utf-8" if text.getvalue().isascii() else "utf-8-sig", newline=""
-    )
+    csv.writer(text).writerows([map(as_text, columns), *([as_text(row.get(c, "")) for c in columns] for row in rows)])
+    path.write_text(text.getvalue(), encoding="utf-8" if text.getvalue().isascii() else "utf-8-sig", newline="")

@@ -56,11 +56,7 @@ class BinnedMethod(ABC):
     def reduce(self, case: PreparedCase) -> Samples:
         included = case.included
         mr = np.stack([contrast[included] for contrast in case.mr])
-        top = (
-            mr.max(axis=1)
-            if self.recipe.normalisation == "mean"
-            else np.full(len(mr), _ROBUST_TOP, np.float32)
-        )
+        top = mr.max(axis=1) if self.recipe.normalisation == "mean" else np.full(len(mr), _ROBUST_TOP, np.float32)
         return Samples(zone_map(case, self.recipe)[included] - 1, mr, case.training_ct[included], top)
 
     def trainer(self, checkpoint: Path | None = None) -> "BinnedTrainer":
@@ -68,9 +64,7 @@ class BinnedMethod(ABC):
 
     def check(self, parameters: Parameters) -> None:
         shapes = {"top": (self.contrasts,), "tables": (len(self.zones), *self.table_shape)}
-        if {name: array.shape for name, array in parameters.items()} != shapes or parameters[
-            "top"
-        ].min() <= 0:
+        if {name: array.shape for name, array in parameters.items()} != shapes or parameters["top"].min() <= 0:
             raise PseudoCTError("Its tables do not fit its recipe.")
 
     def predict(self, parameters: Parameters, case: PreparedCase, progress: Progress) -> Estimate:
@@ -108,7 +102,5 @@ class BinnedTrainer(Binner):
                 raise PseudoCTError(
                     f"The {region} region is empty in every training case. Check the masks and margins."
                 )
-            tables.append(
-                self._method.fit_zone(histogram.counts[members].sum(0), histogram.sums[members].sum(0))
-            )
+            tables.append(self._method.fit_zone(histogram.counts[members].sum(0), histogram.sums[members].sum(0)))
         return {"top": histogram.top, "tables": np.stack(tables)}

@@ -10,9 +10,7 @@ from PseudoCTLib.methods.binned import BinnedMethod
 
 class Bulk(BinnedMethod):
     def __init__(self, recipe: Recipe, contrasts: int) -> None:
-        super().__init__(
-            replace(recipe, bins=2, regions="none" if recipe.regions == "none" else "paper"), contrasts
-        )
+        super().__init__(replace(recipe, bins=2, regions="none" if recipe.regions == "none" else "paper"), contrasts)
 
     @property
     def table_shape(self) -> tuple[int, ...]:

@@ -26,6 +26,4 @@ def align(case: Case, progress: Progress = SILENT) -> Aligned:
     for column, image in case.images():
         if not image.grid.matches(grid):
             raise PseudoCTError(f"{column} is not on the grid of mr1. Register it first.")
-    return Aligned(
-        Case(case.label, case.mr, case.ct, **{r: resample(m, grid) for r, m in case.masks.items()})
-    )
+    return Aligned(Case(case.label, case.mr, case.ct, **{r: resample(m, grid) for r, m in case.masks.items()}))

@@ -46,9 +46,7 @@ def _smooth(image: np.ndarray) -> np.ndarray:
     return (rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:]) / 9
 
 
-def _outline(
-    tissue: np.ndarray, sampling: Sequence[float], kind: str, thinnest_mm: float = 2.0
-) -> np.ndarray:
+def _outline(tissue: np.ndarray, sampling: Sequence[float], kind: str, thinnest_mm: float = 2.0) -> np.ndarray:
     in_plane = (np.inf, *sampling[1:])
     core = morphology.large_parts(morphology.shrink(tissue, in_plane, thinnest_mm), min_share=0.05)
     if not core.any():

@@ -18,16 +18,12 @@ def inspect_images(case: Case) -> None:
             if column == "ct" and (low >= 0 or high < 0):
                 raise PseudoCTError(f"Its values run from {low:g} to {high:g}, so it is no CT in HU.")
             if column != "ct" and (image.source.modality == "CT" or _looks_like_ct(image.array, low, high)):
-                raise PseudoCTError(
-                    "It is a CT, or has been shifted below 0. An MR magnitude image is needed."
-                )
+                raise PseudoCTError("It is a CT, or has been shifted below 0. An MR magnitude image is needed.")
     for (first, one), (second, other) in itertools.combinations(case.images(), 2):
         if one.array.shape == other.array.shape and np.array_equal(one.array, other.array):
             raise PseudoCTError(f"{first} and {second} are the same image. Give each contrast once.")
         if len({one.source.patient_id, other.source.patient_id} - {""}) > 1:
-            raise PseudoCTError(
-                f"{first} and {second} have different patient IDs, so they are of two patients."
-            )
+            raise PseudoCTError(f"{first} and {second} have different patient IDs, so they are of two patients.")
 
 
 def require_finite(image: Volume) -> tuple[float, float]:
@@ -59,9 +55,7 @@ def with_bone(body: np.ndarray, bone: np.ndarray, role: str) -> np.ndarray:
     """The body and its bone, which is dark and may have been left out where it lies near the skin."""
     outside = np.count_nonzero(bone & ~body) / np.count_nonzero(bone)
     if outside > 0.5:
-        raise PseudoCTError(
-            f"{outside:.0%} of the {role} mask lies outside the body. Was it drawn on another image?"
-        )
+        raise PseudoCTError(f"{outside:.0%} of the {role} mask lies outside the body. Was it drawn on another image?")
     return body | bone
 
 

@@ -30,8 +30,7 @@ def prepare_case(case: Case, recipe: Recipe, progress: Progress = SILENT) -> Pre
         axial = Reordering.to_axial(case.mr[0].grid)
         grid = axial.grid(case.mr[0].grid)
         images = {
-            name: axial.apply(image.array).astype(np.float32, copy=False)
-            for name, image in aligned.case.images()
+            name: axial.apply(image.array).astype(np.float32, copy=False) for name, image in aligned.case.images()
         }
         masks = {role: axial.apply(mask.array) for role, mask in aligned.case.masks.items()}
         uncovered = {name: axial.apply(mask) for name, mask in aligned.uncovered.items()}
@@ -82,9 +81,7 @@ def prepare_case(case: Case, recipe: Recipe, progress: Progress = SILENT) -> Pre
             return prepared
         excluded = np.logical_or.reduce([masks.get("excluded", np.zeros_like(body)), *uncovered.values()])
         if not (body & ~excluded).any():
-            raise PseudoCTError(
-                "The excluded region covers the whole body, which leaves nothing to learn from."
-            )
+            raise PseudoCTError("The excluded region covers the whole body, which leaves nothing to learn from.")
         gas = None if recipe.gas == "fitted" else gas_from_ct(ct, body, grid.sampling)
         return replace(prepared, ct=ct, excluded=excluded, gas=gas)
 
@@ -95,9 +92,7 @@ def _estimate_missing(
     """Where a contrast does not reach, give it the value that goes with MR1's elsewhere in this patient."""
     share = np.count_nonzero(missing) / np.count_nonzero(body)
     if share > _MOST_UNCOVERED:
-        raise PseudoCTError(
-            f"It does not reach {share:.0%} of the body on mr1. Crop mr1 to where both have data."
-        )
+        raise PseudoCTError(f"It does not reach {share:.0%} of the body on mr1. Crop mr1 to where both have data.")
     known = body & ~missing
     bins = np.clip(mr1[known] * 32, 0, 255).astype(np.intp)
     counts = np.bincount(bins)
@@ -106,6 +101,4 @@ def _estimate_missing(
     image[missing] = np.interp(
         mr1[missing] * 32, filled + 0.5, np.bincount(bins, image[known])[filled] / counts[filled]
     )
-    return image, Flag(
-        "uncovered", f"{name} does not reach {share:.1%} of the body; there it was estimated from mr1."
-    )
+    return image, Flag("uncovered", f"{name} does not reach {share:.1%} of the body; there it was estimated from mr1.")

@@ -10,9 +10,7 @@ from PseudoCTLib.core.prepared import Region
 from PseudoCTLib.core.recipe import Recipe
 
 
-def regions_from_bone(
-    bone: np.ndarray, body: np.ndarray, sampling: Sequence[float], recipe: Recipe
-) -> np.ndarray:
+def regions_from_bone(bone: np.ndarray, body: np.ndarray, sampling: Sequence[float], recipe: Recipe) -> np.ndarray:
     bony = morphology.shrink(bone, sampling, recipe.bony_margin_mm)
     return _region_map(body, bony, morphology.grow(bone, sampling, recipe.soft_margin_mm))
 
@@ -23,12 +21,12 @@ def regions_as_drawn(
     """The region map, the bone that it implies, and a flag with the share of the body that was not drawn."""
     bony, mixed, soft = (drawn.get(role, np.zeros_like(body)) for role in ("bony", "mixed", "soft"))
     undrawn = body & ~(bony | mixed | soft)
-    regions = _region_map(
-        body, bony, mixed | (undrawn & morphology.grow(bony, sampling, recipe.soft_margin_mm))
-    )
+    regions = _region_map(body, bony, mixed | (undrawn & morphology.grow(bony, sampling, recipe.soft_margin_mm)))
     bone = bony | ((regions == Region.MIXED) & morphology.grow(bony, sampling, recipe.bony_margin_mm))
     share = np.count_nonzero(undrawn) / np.count_nonzero(body)
-    message = f"{share:.1%} of the body is in none of the drawn regions; it was taken as soft, or as mixed next to bony."
+    message = (
+        f"{share:.1%} of the body is in none of the drawn regions; it was taken as soft, or as mixed next to bony."
+    )
     return regions, bone, [Flag("undrawn", message)] if share else []
 
 
