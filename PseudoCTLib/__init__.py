@@ -1,1 +1,31 @@
-"""Pseudo-CT from MRI."""
+"""Pseudo-CT from MRI. The names here are imported on first use, so that importing the package costs nothing."""
+
+import importlib
+from typing import Any
+
+from PseudoCTLib.core.version import VERSION as __version__
+
+_HOMES = {
+    "core.case": ("Case",),
+    "core.cohort": ("Cohort",),
+    "core.errors": ("Cancelled", "Flag", "PseudoCTError"),
+    "core.prediction": ("Prediction",),
+    "core.progress": ("Progress",),
+    "core.recipe": ("Recipe",),
+    "core.volume": ("Grid", "Volume"),
+    "evaluation.cross_validation": ("cross_validate",),
+    "evaluation.scores": ("evaluate",),
+    "io.cohorts": ("load_case", "load_cohort"),
+    "io.images": ("read_image", "read_mask", "write_image"),
+    "io.model_file": ("load_model", "save_model"),
+    "model": ("Model", "train"),
+    "phantom.cohort": ("phantom_case", "phantom_cohort"),
+}
+__all__ = ["__version__", *(name for names in _HOMES.values() for name in names)]
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"{__name__}.{home}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -2,36 +2,50 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from PseudoCTLib.checks import guard
+from PseudoCTLib.checks.profile import Profile
+from PseudoCTLib.checks.proof import Proof, proof_case, proof_images
+from PseudoCTLib.checks.traits import Traits, measure
 from PseudoCTLib.core.case import Case
 from PseudoCTLib.core.cohort import Cohort, Entry
 from PseudoCTLib.core.errors import Flag, PseudoCTError, naming
 from PseudoCTLib.core.parallel import map_cases
 from PseudoCTLib.core.prediction import Prediction
-from PseudoCTLib.core.prepared import PreparedCase
+from PseudoCTLib.core.prepared import SOFT_TISSUE_HU, PreparedCase
 from PseudoCTLib.core.progress import SILENT, Progress
 from PseudoCTLib.core.recipe import Recipe
 from PseudoCTLib.core.resampling import Reordering
+from PseudoCTLib.core.version import VERSION
 from PseudoCTLib.core.volume import AIR_HU, Volume
 from PseudoCTLib.methods.seam import Method, Parameters, method_for
-from PseudoCTLib.preprocessing.preparation import prepare_case
+from PseudoCTLib.preprocessing.preparation import prepare_case, prepare_entry, require_contrasts
+from PseudoCTLib.preprocessing.voids import gas_on_mr
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """A fitted method. `flags` are those raised in training; they name cases, so no file stores them."""
+    """A fitted method, with what it knows of its training data. A fold's model has no `profile` or `proof`.
+
+    `scores` are those of cross-validation, if any. `flags` were raised in training; they name cases, so
+    no file stores them.
+    """
 
     recipe: Recipe
     contrasts: Sequence[str]
     parameters: Parameters
+    profile: Profile | None = None
+    proof: Proof | None = None
+    scores: Mapping[str, float] = field(default_factory=dict)
+    version: str = VERSION
     flags: tuple[Flag, ...] = ()
 
     @cached_property
@@ -46,12 +60,21 @@ class Model:
             digest.update(f"{name}{array.dtype.str}{array.shape}".encode() + array.tobytes())
         return digest.hexdigest()
 
-    def generate(self, case: Case, progress: Progress = SILENT) -> Prediction:
-        """The pseudo-CT of a patient, on the grid of their MR1. A CT in the case is not looked at."""
+    def generate(self, case: Case, progress: Progress = SILENT, gas: str | None = None) -> Prediction:
+        """The checked pseudo-CT of a patient, on the grid of their MR1. A CT in the case is not looked at.
+
+        `gas` ("soft" or "air") overrides what the recipe makes of bowel gas.
+        """
+        if self.version != VERSION:
+            self.verify()
         with naming(f"Case {case.label}"):
-            _require_contrasts(case, self.contrasts)
+            require_contrasts(case, self.contrasts)
             prepared = prepare_case(replace(case, ct=None), self.recipe, progress.part(0, 0.5))
-            prediction = self.predict(prepared, progress.part(0.5, 1))
+            flags = list(prepared.flags)
+            if self.profile:
+                flags += guard.judge(measure(prepared), self.profile, self.contrasts) + self.profile.calibration_flags()
+            prediction = self.predict(prepared, progress.part(0.5, 1), gas)
+            flags += guard.judge_prediction(prediction)
         grid = case.mr[0].grid
         axial = Reordering.to_axial(grid)
         volumes: dict[str, Any] = {
@@ -59,27 +82,36 @@ class Model:
             for name, volume in vars(prediction).items()
             if isinstance(volume, Volume)
         }
-        return replace(prediction, **volumes)
+        return replace(prediction, flags=tuple(flags), **volumes)
 
-    def predict(self, case: PreparedCase, progress: Progress = SILENT) -> Prediction:
-        """The pseudo-CT of a prepared case, on its grid."""
+    def predict(self, case: PreparedCase, progress: Progress = SILENT, gas: str | None = None) -> Prediction:
+        """The pseudo-CT of a prepared case, on its grid, unchecked."""
+        recipe = replace(self.recipe, gas=gas or self.recipe.gas)
         estimate = self.method.predict(self.parameters, case, progress)
         body = case.body if estimate.body is None else estimate.body
         bone = case.bone if estimate.bone is None else estimate.bone
-        hu = np.rint(np.clip(estimate.hu, self.recipe.min_hu, self.recipe.max_hu)).astype(np.int16)
+        hu = np.rint(np.clip(estimate.hu, recipe.min_hu, recipe.max_hu)).astype(np.int16)
+        if recipe.gas != "fitted" and bone is not None:
+            hu[gas_on_mr(case, body, bone)] = AIR_HU if recipe.gas == "air" else SOFT_TISSUE_HU
         hu[~body] = AIR_HU
+        others = (None if a is None else Volume(a, case.grid) for a in (bone, case.regions, estimate.uncertainty))
+        return Prediction(Volume(hu, case.grid), Volume(body, case.grid), *others, flags=case.flags)  # type: ignore[misc]
 
-        def volume(array: np.ndarray | None) -> Volume | None:
-            return None if array is None else Volume(array, case.grid)
+    def verify(self) -> None:
+        """Refuse unless the model still gives, on the case that it carries, what it gave when it was trained."""
+        if self.proof is None:
+            raise PseudoCTError("The model carries no test case.")
+        # Another processor may round a voxel the other way, or move one across the edge of a mask.
+        changed = np.abs(self._on_proof(self.proof.mr, self.proof.bone) - self.proof.hu) > 1
+        if changed.mean() > 0.002:
+            raise PseudoCTError(
+                f"The model, trained with PseudoCT {self.version}, gives other HU with {VERSION} in"
+                f" {changed.mean():.1%} of its test case. Use that version, or train and commission it again."
+            )
 
-        return Prediction(
-            Volume(hu, case.grid),
-            Volume(body, case.grid),
-            volume(bone),
-            volume(case.regions),
-            volume(estimate.uncertainty),
-            case.flags,
-        )
+    def _on_proof(self, mr: np.ndarray, bone: np.ndarray) -> np.ndarray:
+        case = proof_case(mr, bone if self.method.needs_bone else None)
+        return self.predict(prepare_case(case, self.recipe)).ct.array
 
 
 def train(
@@ -90,48 +122,31 @@ def train(
     checkpoint: Path | None = None,
 ) -> Model:
     """Fit a model to the cohort's accepted cases. A network keeps its state in `checkpoint`, and resumes."""
-    recipe = recipe or Recipe()
-    method = method_for(recipe, len(cohort.contrasts))
+    method = method_for(recipe or Recipe(), len(cohort.contrasts))
     trainer = method.trainer(checkpoint)
-    entries, flags = accepted_entries(cohort)
-    work = partial(_reduce, cohort.contrasts, recipe, method)
-    for reduced, found in map_cases(work, entries, progress.part(0, 0.5), "Preparing", executor):
+    traits, flags = [], cohort.left_out()
+    work = partial(_reduce, cohort.contrasts, method)
+    for reduced, measured, found in map_cases(
+        work, cohort.accepted().entries, progress.part(0, 0.5), "Preparing", executor
+    ):
         trainer.add(reduced)
+        traits.append(measured)
         flags += found
-    return Model(recipe, tuple(cohort.contrasts), trainer.fit(progress.part(0.5, 1)), tuple(flags))
+    return finish_model(method, cohort.contrasts, trainer.fit(progress.part(0.5, 1)), traits, flags)
 
 
-def accepted_entries(cohort: Cohort) -> tuple[Sequence[Entry], list[Flag]]:
-    """The cases to train on, and a flag for each that is left out."""
-    if not cohort.accepted():
-        raise PseudoCTError("The cohort has no accepted case to train on.")
-    left_out = [entry.label for entry in cohort.entries if not entry.accepted]
-    return cohort.accepted().entries, [
-        Flag("not-accepted", f"Case {label}: Left out, as it is not accepted.") for label in left_out
-    ]
-
-
-def prepare_entry(contrasts: Sequence[str], recipe: Recipe, entry: Entry, progress: Progress) -> PreparedCase:
-    """Load and prepare one training case. Its flags name it."""
-    case = entry.load()
-    with naming(f"Case {case.label}"):
-        _require_contrasts(case, contrasts)
-        if case.ct is None:
-            raise PseudoCTError("It has no CT to learn from.")
-    prepared = prepare_case(case, recipe, progress)
-    return replace(prepared, flags=tuple(Flag(f.code, f"Case {case.label}: {f.message}") for f in prepared.flags))
+def finish_model(
+    method: Method, contrasts: Sequence[str], parameters: Parameters, traits: Sequence[Traits], flags: Sequence[Flag]
+) -> Model:
+    """Give a fit the profile and the proof that make it a model to keep."""
+    profile = Profile.of(traits)
+    model = Model(method.recipe, tuple(contrasts), parameters, profile, flags=(*flags, *profile.calibration_flags()))
+    mr, bone = proof_images(len(contrasts))
+    return replace(model, proof=Proof(mr, bone, model._on_proof(mr, bone)))
 
 
 def _reduce(
-    contrasts: Sequence[str], recipe: Recipe, method: Method, entry: Entry, progress: Progress
-) -> tuple[Any, tuple[Flag, ...]]:
-    prepared = prepare_entry(contrasts, recipe, entry, progress)
-    return method.reduce(prepared), prepared.flags
-
-
-def _require_contrasts(case: Case, contrasts: Sequence[str]) -> None:
-    if len(case.mr) != len(contrasts):
-        raise PseudoCTError(
-            f"The model takes {len(contrasts)} MR contrast{'s' * (len(contrasts) > 1)} ({', '.join(contrasts)}),"
-            f" but the case has {len(case.mr)}."
-        )
+    contrasts: Sequence[str], method: Method, entry: Entry, progress: Progress
+) -> tuple[Any, Traits, tuple[Flag, ...]]:
+    prepared = prepare_entry(contrasts, method.recipe, entry, progress)
+    return method.reduce(prepared), measure(prepared), prepared.flags

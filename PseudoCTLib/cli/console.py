@@ -1,7 +1,7 @@
 """What every command prints in the same way. Results go to standard output, the rest to standard error."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -41,3 +41,11 @@ def print_flags(flags: Iterable[Flag]) -> None:
 
 def print_json(values: Mapping[str, Any]) -> None:
     click.echo(json.dumps(values, allow_nan=False))
+
+
+def print_table(rows: Sequence[Mapping[str, Any]]) -> None:
+    """Rows that share their keys, as aligned columns."""
+    lines = [list(rows[0]), *([f"{v:.1f}" if isinstance(v, float) else str(v) for v in row.values()] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for first, *others in lines:
+        click.echo("  ".join([first.ljust(widths[0]), *map(str.rjust, others, widths[1:])]))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from PseudoCTLib.core.case import Case
-from PseudoCTLib.core.errors import PseudoCTError
+from PseudoCTLib.core.errors import Flag, PseudoCTError
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,15 @@ class Cohort:
         return cls(entries, contrasts or [f"MR{n + 1}" for n in range(len(held[0].mr))])
 
     def accepted(self) -> "Cohort":
-        return replace(self, entries=[entry for entry in self.entries if entry.accepted])
+        """The cases to train on."""
+        entries = [entry for entry in self.entries if entry.accepted]
+        if not entries:
+            raise PseudoCTError("The cohort has no accepted case to train on.")
+        return replace(self, entries=entries)
+
+    def left_out(self) -> list[Flag]:
+        labels = [entry.label for entry in self.entries if not entry.accepted]
+        return [Flag("not-accepted", f"Case {label}: Left out, as it is not accepted.") for label in labels]
 
     def __len__(self) -> int:
         return len(self.entries)

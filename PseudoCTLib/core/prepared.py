@@ -39,6 +39,7 @@ class PreparedCase:
     ct: np.ndarray | None = None
     excluded: np.ndarray | None = None
     gas: np.ndarray | None = None
+    body_given: bool = False
     bone_from_ct: bool = False
     structures: Mapping[str, np.ndarray] = field(default_factory=dict)
     sources: Mapping[str, Source] = field(default_factory=dict)

@@ -15,7 +15,8 @@ from PseudoCTLib.core.recipe import Recipe
 from PseudoCTLib.core.spool import Spool
 from PseudoCTLib.evaluation.scores import Scores, score
 from PseudoCTLib.methods.seam import method_for
-from PseudoCTLib.model import Model, accepted_entries, prepare_entry
+from PseudoCTLib.model import Model
+from PseudoCTLib.preprocessing.preparation import prepare_entry
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +50,7 @@ def prepare_cohort(
     """The accepted cases, each prepared on its own, so that none knows of another."""
     cases: Spool[PreparedCase] = Spool()
     work = partial(prepare_entry, cohort.contrasts, recipe)
-    for case in map_cases(work, accepted_entries(cohort)[0], progress, "Preparing", executor):
+    for case in map_cases(work, cohort.accepted().entries, progress, "Preparing", executor):
         cases.append(case)
     return cases
 
@@ -68,7 +69,7 @@ def hold_out(
         progress.check()
         trainer.add(method.reduce(case))
     for fold, step in progress.steps(split(len(cases), folds), "Cross-validating"):
-        model = Model(recipe, tuple(contrasts), trainer.fit(step.part(0, 0.8), without=fold))
+        model = Model(method.recipe, tuple(contrasts), trainer.fit(step.part(0, 0.8), without=fold))
         for number in fold:
             case = cases[number]
             assert case.ct is not None

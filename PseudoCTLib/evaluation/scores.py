@@ -38,6 +38,21 @@ class Scores:
     regions: Mapping[str, RegionScores] = field(default_factory=dict)
     flags: tuple[Flag, ...] = ()
 
+    def rows(self) -> list[dict[str, str | float]]:
+        """As a table, in HU."""
+        overall = RegionScores(self.mae, self.me, self.rms, self.voxels, 1.0, self.mae)
+        return [
+            {
+                "Region": name,
+                "MAE": s.mae,
+                "Mean error": s.me,
+                "RMS": s.rms,
+                "Share %": 100 * s.share,
+                "Weighted MAE": s.weighted_mae,
+            }
+            for name, s in {"overall": overall, **self.regions}.items()
+        ]
+
 
 def score(
     pseudo_ct: np.ndarray,

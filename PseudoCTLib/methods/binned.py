@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -26,8 +27,8 @@ def default_bins(contrasts: int) -> int:
 
 class BinnedMethod(ABC):
     def __init__(self, recipe: Recipe, contrasts: int) -> None:
-        self.recipe, self.contrasts = recipe, contrasts
         self.bins = recipe.bins or default_bins(contrasts)
+        self.recipe, self.contrasts = replace(recipe, bins=self.bins), contrasts
         self.zones = ZONE_NAMES[recipe.regions]
         if self.bins**contrasts > _MOST_BINS:
             raise PseudoCTError(

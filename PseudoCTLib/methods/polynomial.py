@@ -1,5 +1,7 @@
 """The paper's method: for each region, a polynomial of high degree in the intensities."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from PseudoCTLib.core.errors import PseudoCTError
@@ -18,6 +20,7 @@ class Polynomial(BinnedMethod):
         # Between the centres of too few bins a polynomial swings without bound.
         default = min(_DEFAULT_DEGREES.get(contrasts, 1), int(2.2 * self.bins**0.5))
         self.degree = default if recipe.degree is None else recipe.degree
+        self.recipe = replace(self.recipe, degree=self.degree)
         if self.table_shape[0] ** contrasts > _MOST_COEFFICIENTS:
             raise PseudoCTError(f"Degree {self.degree} is too high for {contrasts} contrasts. Try {default}.")
 

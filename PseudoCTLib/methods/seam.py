@@ -36,6 +36,10 @@ class Method(Protocol):
     """
 
     @property
+    def recipe(self) -> Recipe:
+        """The recipe with its open choices settled, as a model stores it."""
+
+    @property
     def needs_bone(self) -> bool: ...
 
     def reduce(self, case: PreparedCase) -> Any:

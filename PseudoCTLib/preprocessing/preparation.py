@@ -1,10 +1,12 @@
 """Steps 1 to 4 of the method: from a case as given to the arrays that a method takes."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from PseudoCTLib.core.case import REGION_ROLES, Case
+from PseudoCTLib.core.cohort import Entry
 from PseudoCTLib.core.errors import Flag, PseudoCTError, naming
 from PseudoCTLib.core.prepared import PreparedCase
 from PseudoCTLib.core.progress import SILENT, Progress
@@ -72,6 +74,7 @@ def prepare_case(case: Case, recipe: Recipe, progress: Progress = SILENT) -> Pre
             body,
             bone,
             regions,
+            body_given="body" in masks,
             bone_from_ct=derived,
             structures={role: masks[role] for role in ("target", "bladder", "bowel") if role in masks},
             sources={name: image.source for name, image in case.images()},
@@ -84,6 +87,25 @@ def prepare_case(case: Case, recipe: Recipe, progress: Progress = SILENT) -> Pre
             raise PseudoCTError("The excluded region covers the whole body, which leaves nothing to learn from.")
         gas = None if recipe.gas == "fitted" else gas_from_ct(ct, body, grid.sampling)
         return replace(prepared, ct=ct, excluded=excluded, gas=gas)
+
+
+def prepare_entry(contrasts: Sequence[str], recipe: Recipe, entry: Entry, progress: Progress) -> PreparedCase:
+    """Load and prepare one training case. Its flags name it."""
+    case = entry.load()
+    with naming(f"Case {case.label}"):
+        require_contrasts(case, contrasts)
+        if case.ct is None:
+            raise PseudoCTError("It has no CT to learn from.")
+    prepared = prepare_case(case, recipe, progress)
+    return replace(prepared, flags=tuple(Flag(f.code, f"Case {case.label}: {f.message}") for f in prepared.flags))
+
+
+def require_contrasts(case: Case, contrasts: Sequence[str]) -> None:
+    if len(case.mr) != len(contrasts):
+        raise PseudoCTError(
+            f"The model takes {len(contrasts)} MR contrast{'s' * (len(contrasts) > 1)} ({', '.join(contrasts)}),"
+            f" but the case has {len(case.mr)}."
+        )
 
 
 def _estimate_missing(

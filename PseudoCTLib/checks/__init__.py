@@ -1,0 +1,1 @@
+"""The guard: is this patient one that the model can be trusted on?"""

@@ -1,0 +1,172 @@
+"""The refusals and flags for one patient, judged against the model's training data."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from PseudoCTLib.checks.profile import Profile
+from PseudoCTLib.checks.traits import Traits
+from PseudoCTLib.core.errors import Flag, PseudoCTError
+from PseudoCTLib.core.prediction import Prediction
+from PseudoCTLib.core.volume import Volume, bounding_box
+
+# Every check, by the code of the flag that it can raise.
+CHECKS = {
+    "protocol": "Protocol like the training one",
+    "intensity": "Intensities within the training cohort's",
+    "volume": "Tissue volumes within the training cohort's",
+    "cut-body": "Body whole in the field of view",
+    "motion": "No motion between contrasts",
+    "uncovered": "Every contrast reaches the whole body",
+    "void": "No void that may be metal",
+    "uncertainty": "Uncertainty not high",
+}
+_PROTOCOL_TOLERANCE = 0.25
+_PROTOCOL_KEYWORDS = (
+    "Manufacturer",
+    "MagneticFieldStrength",
+    "ScanningSequence",
+    "RepetitionTime",
+    "EchoTime",
+    "InversionTime",
+    "FlipAngle",
+)
+_LEAST_INTENSITY = 0.08
+_MOTION_MM = 3.0
+_VOID_MM = 9.0
+_HIGH_UNCERTAINTY_HU = 120.0
+
+
+def judge(traits: Traits, profile: Profile, contrasts: Sequence[str]) -> list[Flag]:
+    """Refuse what cannot be right, and flag what may not be."""
+    _refuse_swapped(traits, profile, contrasts)
+    return [
+        *_agreement(traits, profile, contrasts),
+        *_protocol(traits, profile, contrasts),
+        *_intensity(traits, profile, contrasts),
+        *_volumes(traits, profile),
+        *_void(traits, profile),
+    ]
+
+
+def judge_prediction(prediction: Prediction) -> Iterator[Flag]:
+    """Flags on an axial prediction."""
+    if sides := cut_sides(prediction.body):
+        yield Flag(
+            "cut-body",
+            f"The field of view cuts the body ({', '.join(sides)}). Dose from beams that pass there will be wrong.",
+        )
+    if prediction.uncertainty is not None:
+        mean = prediction.uncertainty.array[prediction.body.array].mean()
+        if mean > _HIGH_UNCERTAINTY_HU:
+            yield Flag("uncertainty", f"The model is unsure: its 90% interval averages ±{mean:.0f} HU over the body.")
+
+
+def cut_sides(body: Volume) -> list[str]:
+    """Where the body meets the image's edge, or ends in a flat face as it does where the image is blanked."""
+    box = bounding_box(body.array)
+    sides = []
+    for axis, names in ((2, ("right", "left")), (1, ("anterior", "posterior"))):
+        areas_cm2 = (
+            np.count_nonzero(body.array, axis=(0, 3 - axis)) * body.grid.voxel_mm3 / body.grid.sampling[axis] / 100
+        )
+        inward = max(2, round(6 / body.grid.sampling[axis]))
+        for name, areas, inside in zip(names, (areas_cm2, areas_cm2[::-1]), (1, -1), strict=True):
+            face = areas_cm2[box[axis]][::inside]
+            # The couch flattens the back.
+            flat = name != "posterior" and len(face) > inward and face[0] > max(20, 0.8 * face[inward])
+            if areas[0] > 3 or flat:
+                sides.append(name)
+    return sides
+
+
+def _refuse_swapped(traits: Traits, profile: Profile, contrasts: Sequence[str]) -> None:
+    for first, second in itertools.combinations(range(len(contrasts)), 2):
+        order = list(range(len(contrasts)))
+        order[first], order[second] = second, first
+        as_given, swapped = (
+            np.linalg.norm(profile.intensity.departure(rows, _LEAST_INTENSITY))
+            for rows in (traits.intensity, traits.intensity[order])
+        )
+        differing = [
+            [
+                bool(_unlike(traits.protocols[f"mr{a + 1}"], profile.protocols.get(f"mr{b + 1}", {})))
+                for b in (first, second)
+            ]
+            for a in (first, second)
+        ]
+        if (as_given > 1 and swapped < 0.6 * as_given) or differing == [[True, False], [False, True]]:
+            raise PseudoCTError(
+                f"{contrasts[first]} and {contrasts[second]} look swapped."
+                f" Give the MR images in the model's order: {', '.join(contrasts)}."
+            )
+
+
+def _agreement(traits: Traits, profile: Profile, contrasts: Sequence[str]) -> Iterator[Flag]:
+    departures = profile.agreement.departure(traits.agreement, 0.15)
+    for number, name in enumerate(contrasts[1:]):
+        if departures[number] < -1 and traits.agreement[number] < 0.5 * profile.agreement.mean[number]:
+            raise PseudoCTError(
+                f"{name} does not show the same anatomy as {contrasts[0]}. Are they of one patient, in one position?"
+            )
+        if traits.shift_mm[number] >= _MOTION_MM:
+            yield Flag(
+                "motion", f"{name} lies about {traits.shift_mm[number]:.0f} mm off {contrasts[0]}: the patient moved."
+            )
+        elif departures[number] < -1:
+            yield Flag("motion", f"{name} matches {contrasts[0]} less well than in training. Look for motion.")
+
+
+def _protocol(traits: Traits, profile: Profile, contrasts: Sequence[str]) -> Iterator[Flag]:
+    for number, name in enumerate(contrasts, 1):
+        if unlike := _unlike(traits.protocols[f"mr{number}"], profile.protocols.get(f"mr{number}", {})):
+            yield Flag("protocol", f"The protocol of {name} is unlike the training one: {'; '.join(unlike)}.")
+
+
+def _unlike(protocol: Mapping[str, str | float], seen: Mapping[str, Sequence[str | float]]) -> list[str]:
+    unlike = []
+    for keyword in _PROTOCOL_KEYWORDS:
+        value, values = protocol.get(keyword), seen.get(keyword)
+        if value is None or not values:
+            continue
+        numbers = [each for each in values if not isinstance(each, str)]
+        if isinstance(value, str) or not numbers:
+            alike = str(value).casefold() in (str(each).casefold() for each in values)
+        else:
+            alike = min(numbers) / (1 + _PROTOCOL_TOLERANCE) <= value <= max(numbers) * (1 + _PROTOCOL_TOLERANCE)
+        if not alike:
+            unlike.append(f"{keyword} is {value}, not {describe_values(values)}")
+    return unlike
+
+
+def describe_values(values: Sequence[str | float]) -> str:
+    """Numbers as a range, words as a list."""
+    numbers = sorted(each for each in values if not isinstance(each, str))
+    if len(numbers) < len(values):
+        return " or ".join(map(str, values))
+    return f"{numbers[0]:g}" if len(numbers) == 1 else f"{numbers[0]:g} to {numbers[-1]:g}"
+
+
+def _intensity(traits: Traits, profile: Profile, contrasts: Sequence[str]) -> Iterator[Flag]:
+    departures = np.abs(profile.intensity.departure(traits.intensity, _LEAST_INTENSITY)).reshape(len(contrasts), -1)
+    if names := [name for name, row in zip(contrasts, departures, strict=True) if row.max() > 1]:
+        yield Flag(
+            "intensity",
+            f"The intensities of {' and '.join(names)} are unlike the training cohort's. Is it the same protocol?",
+        )
+
+
+def _volumes(traits: Traits, profile: Profile) -> Iterator[Flag]:
+    for name, area in traits.volumes.items():
+        spread = profile.log_volumes.get(name)
+        if spread and abs(spread.departure(np.log(max(area, 0.1)), np.log(1.6))[0]) > 1:
+            usual = np.exp(spread.mean[0])
+            yield Flag("volume", f"The {name} covers {area:.0f} cm² a slice, against about {usual:.0f} in training.")
+
+
+def _void(traits: Traits, profile: Profile) -> Iterator[Flag]:
+    for radius, usual in ((traits.void_mm, profile.void_mm), (traits.void_at_bone_mm, profile.void_at_bone_mm)):
+        if radius > max(_VOID_MM, 1.25 * usual):
+            yield Flag("void", f"A void {2 * radius:.0f} mm across has no signal. If it is metal, its HU are wrong.")
+            return

@@ -1,0 +1,80 @@
+"""What a model knows of its training data: spreads and scanner settings, and nothing of any one patient."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from PseudoCTLib.checks.traits import Traits
+from PseudoCTLib.core.errors import Flag
+
+CT_CALIBRATION = ("Manufacturer", "ManufacturerModelName", "KVP")
+
+
+@dataclass(frozen=True)
+class Spread:
+    """The mean and standard deviation of some numbers over the training cases."""
+
+    mean: Sequence[float]
+    deviation: Sequence[float]
+    cases: int
+
+    @classmethod
+    def of(cls, rows: ArrayLike) -> "Spread":
+        values = np.sort(np.reshape(rows, (len(np.asarray(rows)), -1)), axis=0).astype(float)
+        deviation = values.std(axis=0, ddof=len(values) > 1)
+        return cls(values.mean(axis=0).tolist(), deviation.tolist(), len(values))
+
+    def departure(self, values: ArrayLike, least: float) -> np.ndarray:
+        """Signed distance from the mean, where 1 is the edge of what a new patient may be expected to show.
+
+        That edge is the 99.9% prediction interval, and never nearer than `least`: a few patients can be
+        alike by chance. Below five cases the interval is taken as for five, or it would hold anything.
+        """
+        cases = max(self.cases, 5)
+        width = special.stdtrit(cases - 1, 0.9995) * np.sqrt(1 + 1 / cases) * np.asarray(self.deviation)
+        return (np.ravel(values) - self.mean) / np.maximum(width, least)
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Fields are those of `Traits`; `log_volumes` are natural logarithms. `protocols[column][keyword]` lists
+    the values seen."""
+
+    cases: int
+    intensity: Spread
+    agreement: Spread
+    log_volumes: Mapping[str, Spread]
+    void_mm: float
+    void_at_bone_mm: float
+    protocols: Mapping[str, Mapping[str, Sequence[str | float]]]
+
+    @classmethod
+    def of(cls, cohort: Sequence[Traits]) -> "Profile":
+        seen: dict[str, dict[str, set]] = defaultdict(lambda: defaultdict(set))
+        areas = defaultdict(list)
+        for traits in cohort:
+            for column, protocol in traits.protocols.items():
+                for keyword, value in protocol.items():
+                    seen[column][keyword].add(value)
+            for name, area in traits.volumes.items():
+                areas[name].append(np.log(max(area, 0.1)))
+        return cls(
+            len(cohort),
+            Spread.of([traits.intensity for traits in cohort]),
+            Spread.of([traits.agreement for traits in cohort]),
+            {name: Spread.of(values) for name, values in areas.items()},
+            max(traits.void_mm for traits in cohort),
+            max(traits.void_at_bone_mm for traits in cohort),
+            {column: {key: sorted(values, key=str) for key, values in keys.items()} for column, keys in seen.items()},
+        )
+
+    def calibration_flags(self) -> list[Flag]:
+        """A pseudo-CT inherits the calibration of the training CTs, so they should share one."""
+        ct = self.protocols.get("ct", {})
+        mixed = [f"{key} {' and '.join(map(str, ct[key]))}" for key in CT_CALIBRATION if len(ct.get(key, ())) > 1]
+        message = f"The training CTs are a mixture ({'; '.join(mixed)}), so no one density curve fits the pseudo-CT."
+        return [Flag("mixed-ct", message)] if mixed else []

@@ -1,0 +1,93 @@
+"""A few numbers that say what a patient's MR looks like, measured alike in training and on every new patient."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import fft, ndimage
+
+from PseudoCTLib.core import morphology
+from PseudoCTLib.core.prepared import PreparedCase
+from PseudoCTLib.core.volume import bounding_box
+from PseudoCTLib.preprocessing.voids import DARK
+
+_STEP_MM = 2.0
+_LARGEST_SHIFT_MM = 30.0
+
+
+@dataclass(frozen=True, eq=False)
+class Traits:
+    """`intensity[contrast]` holds levels as shares of bright tissue; swapping contrasts swaps its rows.
+
+    `agreement` and `shift_mm` are for each contrast after the first: how well its edges match MR1's at the
+    best shift in plane, and that shift. `volumes` holds mean areas in cm² a slice, which unlike volumes do
+    not depend on the length of the scan. The voids are radii of the largest sphere with no signal.
+    """
+
+    intensity: np.ndarray
+    agreement: np.ndarray
+    shift_mm: np.ndarray
+    volumes: Mapping[str, float]
+    void_mm: float
+    void_at_bone_mm: float
+    protocols: Mapping[str, Mapping[str, str | float]]
+
+
+def measure(case: PreparedCase) -> Traits:
+    steps = [max(1, round(_STEP_MM / step)) for step in case.grid.sampling]
+    coarse = tuple(
+        slice(part.start, part.stop, step) for part, step in zip(bounding_box(case.body, 3), steps, strict=True)
+    )
+    sampling = np.multiply(case.grid.sampling, steps)
+    body = case.body[coarse]
+    mr = np.stack([contrast[coarse] for contrast in case.mr])
+    mr /= np.maximum(np.percentile(mr[:, body], 97, axis=1), 1e-6)[:, None, None, None]
+    np.clip(mr, 0, 1.5, out=mr)
+    inner = morphology.shrink(body, (np.inf, *sampling[1:]), 4.0)
+    inner = inner if inner.any() else body
+    masks = {"body": case.body} if case.bone is None else {"body": case.body, "bone": case.bone}
+    slice_cm2 = case.grid.spacing[0] * case.grid.spacing[1] / 100 / case.grid.shape[0]
+    matches = np.reshape([_match_edges(mr[0], other, inner, sampling) for other in mr[1:]], (-1, 2))
+    bone = np.zeros_like(body) if case.bone is None else case.bone[coarse]
+    return Traits(
+        _levels(mr[:, inner]),
+        matches[:, 0],
+        matches[:, 1],
+        {name: np.count_nonzero(mask) * slice_cm2 for name, mask in masks.items()},
+        *_void_radii(inner & (mr.max(axis=0) < DARK), bone, sampling),
+        {column: dict(source.protocol) for column, source in case.sources.items()},
+    )
+
+
+def _levels(values: np.ndarray) -> np.ndarray:
+    """Dark tissue's level; and how a contrast departs from the others, which tells fluid from fat."""
+    values = values[:, :: max(1, values.shape[1] // 50_000)]
+    departure = values - values.mean(axis=0)
+    return np.concatenate(
+        [np.percentile(values, [10, 25, 85], axis=1), np.percentile(departure, [1, 50, 99], axis=1)]
+    ).T
+
+
+def _match_edges(first: np.ndarray, other: np.ndarray, inner: np.ndarray, sampling: np.ndarray) -> tuple[float, float]:
+    """The peak of the cross-correlation of edge strength, and its distance from no shift."""
+    slices = np.s_[:: max(1, len(inner) // 12)]
+    inside = inner[slices] if inner[slices].any() else np.ones_like(inner[slices])
+    reach = np.minimum(np.ceil(_LARGEST_SHIFT_MM / sampling[1:]).astype(int), np.array(inner.shape[1:]) - 1)
+    size = [fft.next_fast_len(int(n), True) for n in inner.shape[1:] + reach]
+    spectra = []
+    for image in (first[slices], other[slices]):
+        edges = np.sqrt(np.hypot(ndimage.sobel(image, 1), ndimage.sobel(image, 2)))
+        edges = (edges - edges[inside].mean()) * inside
+        spectra.append(fft.rfft2(edges / max(np.linalg.norm(edges), 1e-9), size))
+    correlation = fft.irfft2((spectra[0] * spectra[1].conj()).sum(axis=0), size)
+    near = np.roll(correlation, reach, (0, 1))[: 2 * reach[0] + 1, : 2 * reach[1] + 1]
+    shift = (np.unravel_index(near.argmax(), near.shape) - reach) * sampling[1:]
+    return float(near.max()), float(np.hypot(*shift))
+
+
+def _void_radii(dark: np.ndarray, bone: np.ndarray, sampling: np.ndarray) -> tuple[float, float]:
+    box = bounding_box(dark, 1)
+    if not dark[box].size:
+        return 0.0, 0.0
+    depth = ndimage.distance_transform_edt(np.pad(dark[box], 1), sampling)[1:-1, 1:-1, 1:-1]
+    return float(depth.max()), float(depth[bone[box]].max(initial=0))
