@@ -27,7 +27,7 @@ class Canvas:
     def __init__(self, grid: Grid, random: np.random.Generator) -> None:
         self.shape = grid.shape
         self._random = random
-        scale = random.uniform(0.92, 1.04) * random.uniform(0.96, 1.03, 3)
+        scale = random.uniform(0.9, 1.01) * random.uniform(0.96, 1.03, 3)
         shift = random.uniform(-1, 1, 3) * (6, 8, 3)
         self._axes = [
             ((start + step * np.arange(count) - moved) / size).astype(np.float32)

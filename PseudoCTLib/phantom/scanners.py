@@ -8,7 +8,7 @@ from PseudoCTLib.core.volume import Grid
 from PseudoCTLib.phantom.anatomy import Layer, paint
 from PseudoCTLib.phantom.tissues import TISSUES, Contrast
 
-_CT_NOISE_HU = 14.0
+_CT_NOISE_HU = 18.0
 
 
 def coordinates(grid: Grid) -> list[np.ndarray]:
