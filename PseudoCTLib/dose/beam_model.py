@@ -1,0 +1,44 @@
+"""Dose in water as three pencil kernels: the primary one, near scatter and far scatter.
+
+The numbers are fitted to Monte Carlo by Testing/benchmarks/bench_dose_monte_carlo.py.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+SOURCE_AXIS_MM = 1000.0
+# The focal spot and the collimator blur a field's edge before it reaches the patient.
+SOURCE_BLUR_MM = 2.5
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """It turns a sharp edge into (1 + tanh(x / `width_mm`)) / 2, and builds up from `surface` to `full`."""
+
+    width_mm: float
+    surface: float
+    full: float
+    build_up_mm: float
+
+
+@dataclass(frozen=True)
+class BeamModel:
+    attenuation_per_mm: float
+    hardening_per_mm: float
+    kernels: tuple[Kernel, ...]
+
+    def dose(self, depth_mm: np.ndarray, fluences: Sequence[np.ndarray]) -> np.ndarray:
+        """The dose at radiological depths, given the fluence there as each kernel spreads it."""
+        dose = np.zeros_like(depth_mm)
+        for kernel, fluence in zip(self.kernels, fluences, strict=True):
+            missing = np.exp(np.maximum(depth_mm * (-1 / kernel.build_up_mm), -30))  # denormal numbers are slow
+            dose += fluence * (kernel.full - (kernel.full - kernel.surface) * missing)
+        return dose * np.exp(-self.attenuation_per_mm * depth_mm / (1 + self.hardening_per_mm * depth_mm))
+
+
+BEAM_MODELS = {
+    6: BeamModel(0.005, 0.0002, (Kernel(2, 0.1, 1, 4), Kernel(20, 0, 0.2, 80), Kernel(70, 0, 0.5, 300))),
+    15: BeamModel(0.003, 0.0002, (Kernel(2, 0.1, 1, 8), Kernel(20, 0, 0.2, 80), Kernel(70, 0, 0.5, 300))),
+}

@@ -1,0 +1,179 @@
+"""A plan made on one CT, whose beams keep their weights on any other."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from PseudoCTLib.core.errors import Flag, PseudoCTError, naming
+from PseudoCTLib.core.progress import SILENT, Progress
+from PseudoCTLib.core.volume import Source, Volume
+from PseudoCTLib.dose.beam_model import BEAM_MODELS, SOURCE_BLUR_MM
+from PseudoCTLib.dose.beams import Aperture, beam_name
+from PseudoCTLib.dose.patient import Patient, dose_grid, point_text
+from PseudoCTLib.dose.rays import Rays, from_columns, to_columns
+from PseudoCTLib.dose.settings import PlanSettings
+
+DEFAULT_FIELD_MM = (100.0, 100.0)
+# Room for another CT's outline to be larger than the reference's.
+_AROUND_BODY_MM = 15.0
+# Beams are kept ready for the next CT, at about 16 bytes a voxel each.
+_MAX_BEAM_VOXELS = 120_000_000
+_TARGET_STEP_MM = 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class Beam:
+    """`fluences` holds each kernel's, scaled to give Gy."""
+
+    direction: float
+    rays: Rays
+    fluences: Sequence[np.ndarray]
+    in_field: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """`patient`, `dose` (Gy) and `flags` are those of the CT that it was made on, which came from `source`."""
+
+    settings: PlanSettings
+    isocentre: np.ndarray
+    beams: Sequence[Beam]
+    overrides: Sequence[tuple[Volume, float]]
+    source: Source
+    patient: Patient
+    dose: Volume
+    flags: tuple[Flag, ...]
+
+    def recalculate(
+        self, ct: Volume, name: str = "pseudo-CT", progress: Progress = SILENT
+    ) -> tuple[Patient, Volume, tuple[Flag, ...]]:
+        """Another CT under the same beams, not normalised again: as it is seen, its dose and its flags."""
+        with naming(_called(name, ct)):
+            require_same_frame(self.source, ct.source, "CTs")
+            patient = Patient.of(ct, self.patient.grid, self.settings.curve, self.overrides)
+            _require_inside(patient, self.isocentre)
+        density, model = to_columns(patient.density), BEAM_MODELS[self.settings.energy_mv]
+        columns = np.zeros_like(density)
+        for beam, _ in progress.steps(self.beams, f"Calculating dose on the {name}"):
+            columns += model.dose(beam.rays.depth(density), beam.fluences)
+        # Where only the reference has skin the dose goes on, or a voxel's flicker would read as a 100% error.
+        dose = from_columns(columns, patient.grid) * (patient.body | self.patient.body)
+        return patient, Volume(dose, patient.grid, self.dose.source), _cut_flags(patient, self.beams, name)
+
+
+def make_plan(
+    ct: Volume,
+    target: Volume | None = None,
+    isocentre: ArrayLike | None = None,
+    bladder: Volume | None = None,
+    bowel: Volume | None = None,
+    settings: PlanSettings | None = None,
+    progress: Progress = SILENT,
+) -> Plan:
+    """Plan on `ct`. The isocentre, in LPS mm, is by default the target's centre. Masks may be on any grid."""
+    settings = settings or PlanSettings()
+    progress.report(0, "Reading densities")
+    points = None if target is None else _points_in(target)
+    centre = _isocentre(isocentre, points)
+    overrides = [
+        (mask.with_array(mask.array > 0), hu)
+        for mask, hu in ((bladder, settings.bladder_hu), (bowel, settings.bowel_hu))
+        if mask is not None
+    ]
+    with naming(_called("reference CT", ct)):
+        directions = settings.directions(str(ct.source.protocol.get("PatientPosition", "")))
+        patient = Patient.of(ct, dose_grid(ct.grid, centre, settings.spacing_mm), settings.curve, overrides)
+        _require_inside(patient, centre)
+        patient = patient.around_body(_AROUND_BODY_MM)
+        flags = () if points is None else _target_flags(patient, points)
+    if patient.density.size * len(directions) > _MAX_BEAM_VOXELS:
+        raise PseudoCTError(f"Beams times dose voxels may be {_MAX_BEAM_VOXELS:,} at most. Choose a wider spacing.")
+
+    model, density = BEAM_MODELS[settings.energy_mv], to_columns(patient.density)
+    k, j, i = _voxel(patient, centre)
+    at_centre = (j * patient.grid.shape[2] + i, k)
+    beams, columns = [], np.zeros_like(density)
+    for direction, _ in progress.part(0.2, 1).steps(directions, "Planning"):
+        if points is None or settings.field_size_mm:
+            aperture = Aperture.rectangle(*settings.field_size_mm or DEFAULT_FIELD_MM)
+        else:
+            aperture = Aperture.around(points - centre, direction, settings.margin_mm)
+        rays = Rays(patient.grid, centre, direction)
+        fluences = [rays.fluence(aperture, float(np.hypot(each.width_mm, SOURCE_BLUR_MM))) for each in model.kernels]
+        in_field = fluences[0] > 0.25
+        if fluences[0][at_centre] < 0.5:
+            raise PseudoCTError(
+                f"The isocentre {point_text(centre)} is not in the opening of {beam_name(direction)}, so the dose"
+                " cannot be prescribed there. Give an isocentre inside the target, or a field size."
+            )
+        dose = model.dose(rays.depth(density), fluences)
+        weight = settings.prescription_gy / len(directions) / dose[at_centre]
+        columns += weight * dose
+        beams.append(Beam(direction, rays, [weight * fluence for fluence in fluences], in_field))
+    source = Source(modality="RTDOSE", frame_of_reference=ct.source.frame_of_reference)
+    total = Volume(from_columns(columns, patient.grid) * patient.body, patient.grid, source)
+    flags += _cut_flags(patient, beams, "reference CT")
+    return Plan(settings, centre, beams, overrides, ct.source, patient, total, flags)
+
+
+def require_same_frame(one: Source, other: Source, what: str) -> None:
+    if len({one.frame_of_reference, other.frame_of_reference} - {""}) > 1:
+        raise PseudoCTError(
+            f"The {what} are in different frames of reference ({one.frame_of_reference} and"
+            f" {other.frame_of_reference}), so their coordinates cannot be compared. Register them first."
+        )
+
+
+def _points_in(target: Volume) -> np.ndarray:
+    """Points that fill the target evenly, closely enough to cast a shadow without holes."""
+    voxels = np.argwhere(target.array > 0)[:, ::-1]
+    if not len(voxels):
+        raise PseudoCTError(f"{_called('target', target)}: It is empty.")
+    parts = np.ceil(np.divide(target.grid.spacing, _TARGET_STEP_MM)).astype(int)
+    offsets = (np.argwhere(np.ones(parts)) + 0.5) / parts - 0.5
+    return target.grid.to_lps((voxels[:, None] + offsets).reshape(-1, 3))
+
+
+def _isocentre(given: ArrayLike | None, points: np.ndarray | None) -> np.ndarray:
+    if given is None:
+        if points is None:
+            raise PseudoCTError("A plan needs a target or an isocentre.")
+        return points.mean(axis=0)
+    centre = np.asarray(given, float)
+    if centre.shape != (3,) or not np.isfinite(centre).all():
+        raise PseudoCTError("The isocentre is three numbers: x, y and z in LPS mm.")
+    return centre
+
+
+def _voxel(patient: Patient, point: np.ndarray) -> tuple[int, ...]:
+    return tuple(np.rint(patient.grid.to_ijk(point)).astype(int)[::-1].tolist())
+
+
+def _require_inside(patient: Patient, isocentre: np.ndarray) -> None:
+    if not patient.body[_voxel(patient, isocentre)]:
+        raise PseudoCTError(
+            f"The target's centre or isocentre {point_text(isocentre)} lies outside the body. It is in LPS mm;"
+            " check that the target and the CTs are registered."
+        )
+
+
+def _target_flags(patient: Patient, points: np.ndarray) -> tuple[Flag, ...]:
+    voxels = np.rint(patient.grid.to_ijk(points)).astype(int)[:, ::-1]
+    within = voxels[((voxels >= 0) & (voxels < patient.grid.shape)).all(axis=1)]
+    outside = 1 - np.count_nonzero(patient.body[tuple(within.T)]) / len(points)
+    if outside > 0.5:
+        raise PseudoCTError(f"{outside:.0%} of the target lies outside the body. Was it drawn on another image?")
+    return (Flag("target-outside", f"{outside:.0%} of the target lies outside the body."),) if outside > 0.01 else ()
+
+
+def _cut_flags(patient: Patient, beams: Sequence[Beam], name: str) -> tuple[Flag, ...]:
+    cut = to_columns(patient.cut)
+    names = [beam_name(beam.direction) for beam in beams if (cut & beam.in_field).any()]
+    message = f"The {name} cuts off the body in the path of {', '.join(names)}. Tissue there is missing from the dose."
+    return (Flag("cut-off", message),) if names else ()
+
+
+def _called(name: str, volume: Volume) -> str:
+    return f"The {name} ({volume.source.path})" if volume.source.path else f"The {name}"

@@ -1,0 +1,101 @@
+"""The fan of rays from one source through a dose grid.
+
+A beam is at right angles to the patient's axis, so a voxel's distance t from the source and its ray u depend
+on x and y alone, and its ray v on z and t alone. Resampling to and from the fan is therefore one sparse and
+one dense matrix product, and tracing every ray is a running sum. Arrays here are `[pixel (j, i), k]`.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from PseudoCTLib.core.volume import Grid
+from PseudoCTLib.dose.beam_model import SOURCE_AXIS_MM
+from PseudoCTLib.dose.beams import Aperture, beam_axes
+
+
+def to_columns(array: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(array.reshape(len(array), -1).T)
+
+
+def from_columns(columns: np.ndarray, grid: Grid) -> np.ndarray:
+    return np.ascontiguousarray(columns.T).reshape(grid.shape)
+
+
+class Rays:
+    """`grid` is axial with cubic voxels. `u` and `v` are where the rays cross the isocentre's plane, in mm."""
+
+    def __init__(self, grid: Grid, isocentre: np.ndarray, direction: float) -> None:
+        self._step = step = grid.spacing[0]
+        x, y, z = (
+            o - c + step * np.arange(n) for o, c, n in zip(grid.origin, isocentre, grid.shape[::-1], strict=True)
+        )
+        along, across = beam_axes(direction)
+        pixels = np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)
+        past = pixels @ along
+        sideways = (pixels @ across) / (1 + past / SOURCE_AXIS_MM)
+        planes, self.u = _lattice(past, step), _lattice(sideways, step)
+        self._scale = scale = 1 + planes / SOURCE_AXIS_MM
+        self.v = _lattice(z / scale[[0, -1], None], step)
+        self._z = z
+
+        fan = planes[:, None, None] * along + np.outer(scale, self.u)[..., None] * across
+        self._to_fan = _bilinear((fan[..., 1] - y[0]) / step, (fan[..., 0] - x[0]) / step, len(y), len(x))
+        self._to_grid = _bilinear((past - planes[0]) / step, (sideways - self.u[0]) / step, len(planes), len(self.u))
+        # Beyond the first and last slice the patient is taken to go on unchanged.
+        self._z_to_v = _linear((np.outer(scale, self.v) - z[0]) / step, len(z))
+        self._v_to_z = _linear((z / scale[:, None] - self.v[0]) / step, len(self.v))
+        self._slant = np.sqrt(1 + (self.u[:, None] ** 2 + self.v**2) / SOURCE_AXIS_MM**2).astype(np.float32)
+
+    def depth(self, density: np.ndarray) -> np.ndarray:
+        """The radiological depth of every voxel's centre, in mm of water."""
+        crossed = self._crossed(density)
+        depth = 0.5 * crossed
+        for plane in range(1, len(depth)):  # by hand, as cumsum is slow along the first axis
+            depth[plane] += crossed[plane - 1]
+            crossed[plane] += crossed[plane - 1]
+        return self._on_grid(depth @ self._v_to_z)
+
+    def thickness(self, density: np.ndarray) -> np.ndarray:
+        """All that each ray `[u, v]` crosses, in mm of water."""
+        return self._crossed(density).sum(axis=0)
+
+    def fluence(self, aperture: Aperture, width_mm: float) -> np.ndarray:
+        """The opening's fluence in air at every voxel, spread by a kernel of `width_mm`."""
+        scale = self._scale[:, None, None].astype(np.float32)
+
+        def spread(positions: np.ndarray, edges: np.ndarray) -> np.ndarray:
+            offsets = positions.astype(np.float32)[..., None] - edges.astype(np.float32) * scale
+            return np.diff(np.tanh(offsets * (1 / width_mm))) / (-2 * scale)
+
+        across = spread(np.outer(self._scale, self.u), aperture.u_edges) @ aperture.is_open.astype(np.float32)
+        return self._on_grid(across @ spread(self._z, aperture.v_edges).transpose(0, 2, 1))
+
+    def _crossed(self, density: np.ndarray) -> np.ndarray:
+        crossed = (self._to_fan @ density).reshape(len(self._scale), len(self.u), -1) @ self._z_to_v
+        crossed *= self._step * self._slant
+        return crossed
+
+    def _on_grid(self, fan: np.ndarray) -> np.ndarray:
+        return self._to_grid @ fan.reshape(-1, len(self._z))
+
+
+def _lattice(positions: np.ndarray, step: float) -> np.ndarray:
+    """Multiples of `step` that span the positions."""
+    return step * np.arange(np.floor(positions.min() / step), np.ceil(positions.max() / step) + 1)
+
+
+def _linear(indices: np.ndarray, count: int) -> np.ndarray:
+    """Matrices `[plane, sample, point]` that interpolate `count` samples at `indices[plane, point]`."""
+    held = indices.clip(0, count - 1).astype(np.float32)
+    return np.maximum(1 - np.abs(held[:, None, :] - np.arange(count, dtype=np.float32)[:, None]), 0)
+
+
+def _bilinear(rows: np.ndarray, columns: np.ndarray, height: int, width: int) -> sparse.csr_array:
+    """The matrix that interpolates a flattened image at points, with zero around the image."""
+    rows, columns = rows.reshape(-1, 1), columns.reshape(-1, 1)
+    j, i = np.floor(rows) + np.array([0, 0, 1, 1]), np.floor(columns) + np.array([0, 1, 0, 1])
+    weights = (1 - np.abs(rows - j)) * (1 - np.abs(columns - i))
+    kept = (j >= 0) & (j < height) & (i >= 0) & (i < width) & (weights > 1e-6)
+    starts = np.concatenate([[0], kept.sum(axis=1).cumsum()])
+    entries = (weights[kept].astype(np.float32), (j * width + i)[kept].astype(np.int32), starts)
+    return sparse.csr_array(entries, shape=(len(rows), height * width))

@@ -1,0 +1,69 @@
+"""What the dose jobs read besides images: structures, and a density curve."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from PseudoCTLib.core.errors import PseudoCTError, naming
+from PseudoCTLib.core.volume import Volume
+from PseudoCTLib.dose.histogram import subdivided
+from PseudoCTLib.dose.settings import DensityCurve
+from PseudoCTLib.io.images import read_mask, segment_names, split_name
+from PseudoCTLib.io.output import PathLike
+from PseudoCTLib.io.tables import read_table
+
+# Contours are filled on pixels of about this size, since a dose grid's own are too coarse for a DVH.
+_CONTOUR_PIXEL_MM = 1.25
+
+
+def read_density_curve(path: PathLike) -> DensityCurve:
+    """A table with the columns `hu` and `density`, the electron density relative to water."""
+    with naming(str(path)):
+        points = []
+        for line, row in read_table(Path(path), "hu"):
+            try:
+                points.append((float(row["hu"]), float(row["density"])))
+            except (KeyError, ValueError) as error:
+                raise PseudoCTError(f"Line {line} needs a number under hu and one under density.") from error
+        return DensityCurve(tuple(points))
+
+
+def read_roles(specs: Mapping[str, PathLike | None], image: Volume) -> dict[str, Volume]:
+    """The masks that are given, by role."""
+    return {role: read_mask(spec, role, [image]) for role, spec in specs.items() if spec}
+
+
+def files_of(*specs: PathLike | None) -> list[Path]:
+    return [split_name(spec)[0] for spec in specs if spec]
+
+
+def for_contours(dose: Volume) -> Volume:
+    """An empty image over a dose, finer within its planes."""
+    parts = np.ceil(np.divide(dose.grid.spacing[:2], _CONTOUR_PIXEL_MM) - 0.01).clip(1, 4).astype(int)
+    grid = subdivided(dose.grid, (*parts, 1))
+    return Volume(np.broadcast_to(np.uint8(0), grid.shape), grid, dose.source)
+
+
+class StructureFiles(Mapping[str, Volume]):
+    """Every structure of some files, or the one named as `PATH::NAME`. Each is read when it is asked for."""
+
+    def __init__(self, specs: Sequence[PathLike], image: Volume) -> None:
+        self._image = image
+        self._specs: dict[str, PathLike] = {}
+        for spec in specs:
+            path, chosen = split_name(spec)
+            if chosen:
+                read_mask(spec, images=[image])  # a name that is wrong is refused, before any long work
+            names = [chosen] if chosen else segment_names(path)
+            for name, each in [(n, f"{path}::{n}") for n in names] or [(path.name.partition(".")[0], str(path))]:
+                self._specs[name if name not in self._specs else f"{name} ({len(self._specs) + 1})"] = each
+
+    def __getitem__(self, name: str) -> Volume:
+        return read_mask(self._specs[name], images=[self._image])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._specs)
+
+    def __len__(self) -> int:
+        return len(self._specs)
