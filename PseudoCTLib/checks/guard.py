@@ -9,7 +9,7 @@ from PseudoCTLib.checks.profile import Profile
 from PseudoCTLib.checks.traits import Traits
 from PseudoCTLib.core.errors import Flag, PseudoCTError
 from PseudoCTLib.core.prediction import Prediction
-from PseudoCTLib.core.volume import Volume, bounding_box
+from PseudoCTLib.core.volume import Volume
 
 # Every check, by the code of the flag that it can raise.
 CHECKS = {
@@ -65,18 +65,16 @@ def judge_prediction(prediction: Prediction) -> Iterator[Flag]:
 
 def cut_sides(body: Volume) -> list[str]:
     """Where the body meets the image's edge, or ends in a flat face as it does where the image is blanked."""
-    box = bounding_box(body.array)
     sides = []
     for axis, names in ((2, ("right", "left")), (1, ("anterior", "posterior"))):
-        areas_cm2 = (
-            np.count_nonzero(body.array, axis=(0, 3 - axis)) * body.grid.voxel_mm3 / body.grid.sampling[axis] / 100
-        )
-        inward = max(2, round(6 / body.grid.sampling[axis]))
-        for name, areas, inside in zip(names, (areas_cm2, areas_cm2[::-1]), (1, -1), strict=True):
-            face = areas_cm2[box[axis]][::inside]
+        step_mm = body.grid.sampling[axis]
+        areas_cm2 = np.count_nonzero(body.array, axis=(0, 3 - axis)) * body.grid.voxel_mm3 / step_mm / 100
+        inward = max(2, round(8 / step_mm))
+        for name, areas in zip(names, (areas_cm2, areas_cm2[::-1]), strict=True):
+            before, face, behind = areas[: -2 - inward], areas[2:-inward], areas[2 + inward :]
+            flat = (face > 20) & (before < 0.3 * face) & (face > 0.85 * behind)
             # The couch flattens the back.
-            flat = name != "posterior" and len(face) > inward and face[0] > max(20, 0.8 * face[inward])
-            if areas[0] > 3 or flat:
+            if areas[0] > 3 or (name != "posterior" and flat.any()):
                 sides.append(name)
     return sides
 
@@ -104,9 +102,9 @@ def _refuse_swapped(traits: Traits, profile: Profile, contrasts: Sequence[str]) 
 
 
 def _agreement(traits: Traits, profile: Profile, contrasts: Sequence[str]) -> Iterator[Flag]:
-    departures = profile.agreement.departure(traits.agreement, 0.15)
+    departures = profile.agreement.departure(traits.agreement, 0.1)
     for number, name in enumerate(contrasts[1:]):
-        if departures[number] < -1 and traits.agreement[number] < 0.5 * profile.agreement.mean[number]:
+        if departures[number] < -1 and traits.agreement[number] < 0.65 * profile.agreement.mean[number]:
             raise PseudoCTError(
                 f"{name} does not show the same anatomy as {contrasts[0]}. Are they of one patient, in one position?"
             )

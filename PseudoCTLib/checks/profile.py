@@ -41,8 +41,10 @@ class Spread:
 
 @dataclass(frozen=True)
 class Profile:
-    """Fields are those of `Traits`; `log_volumes` are natural logarithms. `protocols[column][keyword]` lists
-    the values seen."""
+    """Fields are those of `Traits`; `log_volumes` are natural logarithms, and the voids are 90th percentiles.
+
+    `protocols[column][keyword]` lists the values seen.
+    """
 
     cases: int
     intensity: Spread
@@ -67,8 +69,8 @@ class Profile:
             Spread.of([traits.intensity for traits in cohort]),
             Spread.of([traits.agreement for traits in cohort]),
             {name: Spread.of(values) for name, values in areas.items()},
-            max(traits.void_mm for traits in cohort),
-            max(traits.void_at_bone_mm for traits in cohort),
+            float(np.percentile([traits.void_mm for traits in cohort], 90)),
+            float(np.percentile([traits.void_at_bone_mm for traits in cohort], 90)),
             {column: {key: sorted(values, key=str) for key, values in keys.items()} for column, keys in seen.items()},
         )
 

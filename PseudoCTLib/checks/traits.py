@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft, ndimage
+from scipy import ndimage
 
 from PseudoCTLib.core import morphology
 from PseudoCTLib.core.prepared import PreparedCase
@@ -45,16 +45,17 @@ def measure(case: PreparedCase) -> Traits:
     np.clip(mr, 0, 1.5, out=mr)
     inner = morphology.shrink(body, (np.inf, *sampling[1:]), 4.0)
     inner = inner if inner.any() else body
+    imaged = inner & mr.all(axis=0)  # exact zeros are where a resampled image has no data
     masks = {"body": case.body} if case.bone is None else {"body": case.body, "bone": case.bone}
     slice_cm2 = case.grid.spacing[0] * case.grid.spacing[1] / 100 / case.grid.shape[0]
     matches = np.reshape([_match_edges(mr[0], other, inner, sampling) for other in mr[1:]], (-1, 2))
     bone = np.zeros_like(body) if case.bone is None else case.bone[coarse]
     return Traits(
-        _levels(mr[:, inner]),
+        _levels(mr[:, imaged if imaged.any() else body]),
         matches[:, 0],
         matches[:, 1],
         {name: np.count_nonzero(mask) * slice_cm2 for name, mask in masks.items()},
-        *_void_radii(inner & (mr.max(axis=0) < DARK), bone, sampling),
+        *_void_radii(mr.max(axis=0) < DARK, inner, bone, sampling),
         {column: dict(source.protocol) for column, source in case.sources.items()},
     )
 
@@ -73,21 +74,26 @@ def _match_edges(first: np.ndarray, other: np.ndarray, inner: np.ndarray, sampli
     slices = np.s_[:: max(1, len(inner) // 12)]
     inside = inner[slices] if inner[slices].any() else np.ones_like(inner[slices])
     reach = np.minimum(np.ceil(_LARGEST_SHIFT_MM / sampling[1:]).astype(int), np.array(inner.shape[1:]) - 1)
-    size = [fft.next_fast_len(int(n), True) for n in inner.shape[1:] + reach]
+    size = [-16 * (-int(n) // 16) for n in inner.shape[1:] + reach]  # rounded up to a length that transforms fast
     spectra = []
     for image in (first[slices], other[slices]):
         edges = np.sqrt(np.hypot(ndimage.sobel(image, 1), ndimage.sobel(image, 2)))
         edges = (edges - edges[inside].mean()) * inside
-        spectra.append(fft.rfft2(edges / max(np.linalg.norm(edges), 1e-9), size))
-    correlation = fft.irfft2((spectra[0] * spectra[1].conj()).sum(axis=0), size)
+        spectra.append(np.fft.rfft2(edges / max(np.linalg.norm(edges), 1e-9), size))
+    correlation = np.fft.irfft2((spectra[0] * spectra[1].conj()).sum(axis=0), size)
     near = np.roll(correlation, reach, (0, 1))[: 2 * reach[0] + 1, : 2 * reach[1] + 1]
     shift = (np.unravel_index(near.argmax(), near.shape) - reach) * sampling[1:]
     return float(near.max()), float(np.hypot(*shift))
 
 
-def _void_radii(dark: np.ndarray, bone: np.ndarray, sampling: np.ndarray) -> tuple[float, float]:
-    box = bounding_box(dark, 1)
-    if not dark[box].size:
+def _void_radii(dark: np.ndarray, inner: np.ndarray, bone: np.ndarray, sampling: np.ndarray) -> tuple[float, float]:
+    """Of the voids that the body encloses: one that is open to the outside has no size to judge."""
+    outside = ~inner
+    outside[:, [0, -1]] = outside[:, :, [0, -1]] = True
+    cores = morphology.shrink(dark, (np.inf, *sampling[1:]), 4.0)
+    cores &= ~morphology.parts_touching(cores, outside)
+    if not cores.any():
         return 0.0, 0.0
-    depth = ndimage.distance_transform_edt(np.pad(dark[box], 1), sampling)[1:-1, 1:-1, 1:-1]
+    box = bounding_box(cores, 4)
+    depth = ndimage.distance_transform_edt(np.pad(dark[box], 1), sampling)[1:-1, 1:-1, 1:-1] * cores[box]
     return float(depth.max()), float(depth[bone[box]].max(initial=0))

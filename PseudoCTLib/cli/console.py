@@ -1,6 +1,7 @@
 """What every command prints in the same way. Results go to standard output, the rest to standard error."""
 
 import json
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -15,17 +16,17 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
-    """A bar on a terminal; in a log, a line for each tenth of the work."""
+    """A bar on a terminal; in a log, a line for each tenth of work that takes a while."""
     from tqdm import tqdm
 
-    logged = 0.0
+    logged, start = 0.0, time.monotonic()
 
     def show(fraction: float, message: str) -> None:
         nonlocal logged
         if not bar.disable:
             bar.set_description_str(message, refresh=False)
             bar.update(fraction - bar.n)
-        elif fraction >= logged + 0.1:
+        elif fraction >= logged + 0.1 and time.monotonic() > start + 3:
             logged = fraction
             click.echo(f"{fraction:4.0%} {message}", err=True)
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from PseudoCTLib.core.case import MASK_ROLES, REGION_ROLES, Case
 from PseudoCTLib.core.cohort import Cohort, Entry
 from PseudoCTLib.core.errors import PseudoCTError, naming
+from PseudoCTLib.core.parallel import map_threads
 from PseudoCTLib.io import case_folders
 from PseudoCTLib.io.images import read_image, read_mask, split_name, write_image
 from PseudoCTLib.io.output import PathLike
@@ -80,9 +81,9 @@ def input_paths(cohort: Cohort) -> list[Path]:
 def load_case(label: str, files: Mapping[str, PathLike]) -> Case:
     """Read one case. `files` maps columns (`mr1`, `mr2`, `ct`, `bone` and so on) to paths."""
     with naming(f"Case {label}"):
-        mr = [read_image(files[c]) for c in sorted(filter(_MR.fullmatch, files), key=lambda c: int(c[2:]))]
-        ct = read_image(files["ct"]) if "ct" in files else None
-        images = mr if ct is None else [*mr, ct]
+        columns = sorted(filter(_MR.fullmatch, files), key=lambda column: int(column[2:]))
+        images = map_threads(read_image, [files[column] for column in (*columns, "ct") if column in files])
+        mr, ct = images[: len(columns)], images[-1] if "ct" in files else None
         return Case(
             label,
             mr,

@@ -36,7 +36,7 @@ _NIFTI_TYPES = {
     1280: "u8",
 }
 
-# Without this ITK refuses axes that are off by a rounding error. `_nifti_voxels` refuses true shear.
+# Without this ITK refuses axes that are off by a rounding error. `Grid` refuses true shear.
 os.environ.setdefault("ITK_NIFTI_SFORM_PERMISSIVE", "1")
 
 
@@ -69,6 +69,10 @@ def read_layers(path: Path) -> tuple[np.ndarray, Grid, dict[str, str]]:
         if math.prod(size) * reader.GetNumberOfComponents() > 4 * MAX_VOXELS:
             raise PseudoCTError(f"It claims {reader.GetNumberOfComponents()} values a voxel, which is past the limit.")
         header = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+        if header.get("ITK_sform_corrected") == "YES":
+            # ITK's correction can move an oblique image by centimetres, so the header's own rows are used.
+            ras = np.array([header[f"srow_{axis}"].split() for axis in "xyz"], float)
+            grid = Grid.from_affine(grid.shape, ras * [[-1], [-1], [1]])
         if _READERS[suffix(path)] == "NiftiImageIO":
             array = _nifti_voxels(path, header, math.prod(size))
         else:
@@ -120,9 +124,6 @@ def _as_refusal() -> Iterator[None]:
 
 def _nifti_voxels(path: Path, header: Mapping[str, str], count: int) -> np.ndarray:
     """ITK would pad a file that is cut off, skip its checksum and turn NaN into 0, all in silence."""
-    if int(header["sform_code"]) > 0 and header.get("ITK_sform_corrected") == "YES":
-        rows = [header[f"srow_{axis}"].split() for axis in "xyz"]
-        Grid.from_affine((1, 1, 1), np.array(rows, float))
     if int(header["datatype"]) not in _NIFTI_TYPES:
         raise PseudoCTError("Its voxels are colours or complex numbers. Save the magnitude image.")
     with (gzip.open if suffix(path) == ".nii.gz" else open)(path, "rb") as file:

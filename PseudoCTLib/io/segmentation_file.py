@@ -66,8 +66,6 @@ def write_segmentation(masks: Mapping[str, Volume], path: PathLike) -> None:
         }
         for key, value in fields.items():
             image.SetMetaData(f"Segment{index}_{key}", value)
-    if len(layers) > 1:
-        image.SetMetaData("NRRD_kinds[0]", "list")
     with outputs(path) as (staged,):
         image_files.write_itk(image, staged)
 

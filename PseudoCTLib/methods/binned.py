@@ -1,7 +1,7 @@
 """What the polynomial and the lookup share: a function of the intensities for each zone, fitted to bins."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from PseudoCTLib.core.errors import PseudoCTError
 from PseudoCTLib.core.prepared import PreparedCase
 from PseudoCTLib.core.progress import Progress
 from PseudoCTLib.core.recipe import Recipe
-from PseudoCTLib.methods.bins import Binner, Samples, fill_empty
+from PseudoCTLib.methods.bins import Binner, Histogram, Samples, fill_empty
 from PseudoCTLib.methods.seam import Estimate, Parameters
 from PseudoCTLib.methods.zones import PARENT_ZONE, ZONE_NAMES, zone_map
 
@@ -58,7 +58,7 @@ class BinnedMethod(ABC):
         included = case.included
         mr = np.stack([contrast[included] for contrast in case.mr])
         top = mr.max(axis=1) if self.recipe.normalisation == "mean" else np.full(len(mr), _ROBUST_TOP, np.float32)
-        return Samples(zone_map(case, self.recipe)[included] - 1, mr, case.training_ct[included], top)
+        return Samples(zone_map(case, self.recipe)[included], mr, case.training_ct[included], top)
 
     def trainer(self, checkpoint: Path | None = None) -> "BinnedTrainer":
         return BinnedTrainer(self)
@@ -68,21 +68,39 @@ class BinnedMethod(ABC):
         if {name: array.shape for name, array in parameters.items()} != shapes or parameters["top"].min() <= 0:
             raise PseudoCTError("Its tables do not fit its recipe.")
 
-    def predict(self, parameters: Parameters, case: PreparedCase, progress: Progress) -> Estimate:
+    def fit(self, histogram: Histogram, progress: Progress) -> Parameters:
+        zones, tables = self.zones, []
+        for zone, _ in progress.steps(zones, "Fitting"):
+            region = PARENT_ZONE.get(zone, zone)
+            candidates = [[zones.index(zone)], [n for n, z in enumerate(zones) if PARENT_ZONE.get(z, z) == region]]
+            if region == "mixed":  # voxels wider than both margins leave none between them
+                candidates.append(list(range(len(zones))))
+            members = next((each for each in candidates if histogram.counts[each].any()), None)
+            if members is None:
+                raise PseudoCTError(f"The {region} region is empty in every case. Check the masks and the margins.")
+            tables.append(self.fit_zone(histogram.counts[members].sum(0), histogram.sums[members].sum(0)))
+        return {"top": histogram.top, "tables": np.stack(tables)}
+
+    def apply(self, parameters: Parameters, zones: np.ndarray, mr: Iterable[np.ndarray]) -> np.ndarray:
         """Step 8: each voxel's own intensities, held to the binned range, through its zone's function."""
-        zones = zone_map(case, self.recipe)
         hu = np.zeros(zones.shape, np.float32)
         scale = (2 / parameters["top"]).astype(np.float32)[:, None]
+        for number, table in enumerate(parameters["tables"], 1):
+            inside = zones == number
+            x = np.stack([contrast[inside] for contrast in mr])
+            x *= scale
+            x -= 1
+            hu[inside] = self.evaluate(table, np.clip(x, -1, 1, out=x))
+        return hu
+
+    def predict(self, parameters: Parameters, case: PreparedCase, progress: Progress) -> Estimate:
+        zones = zone_map(case, self.recipe)
+        hu = np.empty(zones.shape, np.float32)
         # A few slices at a time bound both the memory and the time until a stop is noticed.
         slab = max(1, 2**21 // zones[0].size)
         for start, _ in progress.steps(range(0, len(zones), slab), "Generating"):
             part = np.s_[start : start + slab]
-            for number, table in enumerate(parameters["tables"], 1):
-                inside = zones[part] == number
-                x = np.stack([contrast[part][inside] for contrast in case.mr])
-                x *= scale
-                x -= 1
-                hu[part][inside] = self.evaluate(table, np.clip(x, -1, 1, out=x))
+            hu[part] = self.apply(parameters, zones[part], [contrast[part] for contrast in case.mr])
         return Estimate(hu)
 
 
@@ -92,16 +110,4 @@ class BinnedTrainer(Binner):
         self._method = method
 
     def fit(self, progress: Progress, without: Collection[int] = ()) -> Parameters:
-        histogram = self.histogram(progress.part(0, 0.5), without)
-        zones, tables = self._method.zones, []
-        for zone, _ in progress.part(0.5, 1).steps(zones, "Fitting"):
-            region = PARENT_ZONE.get(zone, zone)
-            members = [zones.index(zone)]
-            if not histogram.counts[members].any():
-                members = [n for n, other in enumerate(zones) if PARENT_ZONE.get(other, other) == region]
-            if not histogram.counts[members].any():
-                raise PseudoCTError(
-                    f"The {region} region is empty in every training case. Check the masks and margins."
-                )
-            tables.append(self._method.fit_zone(histogram.counts[members].sum(0), histogram.sums[members].sum(0)))
-        return {"top": histogram.top, "tables": np.stack(tables)}
+        return self._method.fit(self.histogram(progress.part(0, 0.5), without), progress.part(0.5, 1))

@@ -18,7 +18,7 @@ _FAR = 2**29
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """One case's training voxels: `zone` from 0, `mr[contrast]` normalised, and `hu`.
+    """One case's training voxels: `zone` from 1, `mr[contrast]` normalised, and `hu`.
 
     `top` is, for each contrast, how far this case needs the bins to reach.
     """
@@ -40,7 +40,7 @@ class Histogram:
 
 def bin_index(samples: Samples, top: np.ndarray, bins: int) -> np.ndarray:
     """Each voxel's place in a flattened histogram."""
-    index = samples.zone.astype(np.int32)
+    index = samples.zone.astype(np.int32) - 1
     for values, limit in zip(samples.mr, top, strict=True):
         index *= bins
         index += np.clip(values * np.float32(bins / limit), 0, bins - 1).astype(np.int32)

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.polynomial.chebyshev import chebvander
 
-_BLOCK_VALUES = 2**17
+_BLOCK_VALUES = 2**20
 
 
 def fit(values: np.ndarray, weights: np.ndarray, degree: int) -> np.ndarray:
@@ -37,7 +37,7 @@ def evaluate(coefficients: np.ndarray, x: np.ndarray) -> np.ndarray:
     # Single precision is twice as fast, and is used unless its rounding could reach 0.1 HU.
     dtype = np.float32 if np.abs(coefficients).sum() * orders * np.finfo(np.float32).eps < 0.1 else np.float64
     matrix = coefficients.reshape(-1, orders).astype(dtype)
-    block = max(256, _BLOCK_VALUES // max(len(matrix), orders * variables))
+    block = max(256, min(count, _BLOCK_VALUES // max(len(matrix), orders * variables)))
     result = np.empty(count, np.float32)
     basis = np.ones((max(orders, 2), variables, block), dtype)
     for start in range(0, count, block):

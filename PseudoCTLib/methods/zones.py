@@ -15,8 +15,8 @@ ZONE_NAMES = {
 }
 # The region that each layer is cut from. A zone with no training voxel is fitted on its whole region.
 PARENT_ZONE = {"outer bony": "bony", "inner mixed": "mixed", "skin": "soft"}
-_CORTEX_MM = 3.5
-_SKIN_MM = 2.0
+_CORTEX_MM = 2.5
+_SKIN_MM = 3.0
 
 
 def zone_map(case: PreparedCase, recipe: Recipe) -> np.ndarray:

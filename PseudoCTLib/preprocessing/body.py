@@ -11,24 +11,54 @@ from PseudoCTLib.core.errors import PseudoCTError
 BODY_HU = -400
 # A dark run this short where the image's edge cuts the body is bone or gas, not the air around the body.
 _SEAL_MM = 40.0
+_LARGEST_POCKET_CM3 = 200.0
+# Of bright tissue.
+_FAT = 0.5
 
 
 def body_from_mr(contrasts: Sequence[np.ndarray], sampling: Sequence[float]) -> np.ndarray:
     """What has signal in any contrast, and the dark bone and gas that it encloses."""
     signal = _smooth(np.maximum.reduce([mr * np.float32(1 / _bright_level(mr)) for mr in contrasts]))
-    sample = signal[:, ::2, ::2]
-    # Ghosts stay below 15% of bright tissue; where muscle is darker than usual the threshold follows it down.
-    threshold = min(0.15, 0.45 * np.percentile(sample[sample > 0.15], 25))
-    noise = sample[(sample > 0) & (sample < threshold)]
-    if noise.size > 0.2 * sample.size:
-        low, middle = np.percentile(noise, [16, 50])
-        threshold = np.clip(middle + 4 * (middle - low), threshold, 0.25)
-    return _outline(signal > threshold, sampling, "MR")
+    body = _outline(signal > _threshold(signal), sampling, "MR")
+    if body[:, [0, -1]].any() or body[:, :, [0, -1]].any():
+        body |= _cut_open(body, signal, sampling)
+    return body
 
 
 def body_from_ct(ct: np.ndarray, sampling: Sequence[float]) -> np.ndarray:
     """The patient without the couch, whose shell is too thin to pass."""
     return _outline(ct > BODY_HU, sampling, "CT", thinnest_mm=4.0)
+
+
+def _threshold(signal: np.ndarray) -> float:
+    """Above ghosts, which stay below 15% of bright tissue, and above the noise; but below dark muscle."""
+    sample = signal[:, ::2, ::2]
+    bright = sample[sample > 0.15]
+    threshold = min(0.15, 0.45 * np.percentile(bright, 25)) if bright.size else 0.15
+    rim = np.concatenate([signal[:, [0, -1]].ravel(), signal[:, :, [0, -1]].ravel()])
+    if np.percentile(rim, 90) < 0.3:  # the body lies within the image, so the rim is air
+        noise = rim
+    elif (noise := sample[(sample > 0) & (sample < threshold)]).size < 0.2 * sample.size:
+        return threshold
+    low, middle = np.percentile(noise, [16, 50])
+    return np.clip(middle + 4 * (middle - low), threshold, 0.3)
+
+
+def _cut_open(body: np.ndarray, signal: np.ndarray, sampling: Sequence[float]) -> np.ndarray:
+    """Gas and bone that the image's edge has laid open. They are small, and air is lined by fat as they are not."""
+    labels, _ = ndimage.label(~body)
+    sizes_cm3 = np.bincount(labels[~body], minlength=1) * np.prod(sampling) / 1000
+    in_plane, margin = (np.inf, *sampling[1:]), int(6 / min(sampling)) + 1
+    found = np.zeros_like(body)
+    for label, tight in enumerate(ndimage.find_objects(labels), 1):
+        if sizes_cm3[label] < _LARGEST_POCKET_CM3:
+            box = tuple(slice(max(part.start - margin, 0), part.stop + margin) for part in tight)
+            pocket = labels[box] == label
+            lining = signal[box][morphology.grow(pocket, in_plane, 6.0) & ~morphology.grow(pocket, in_plane, 3.0)]
+            imaged = np.median(signal[box][pocket]) > 0  # exact zeros are where an image has no data
+            if imaged and lining.size and np.median(lining) < _FAT and pocket.any(axis=(1, 2)).sum() < len(body):
+                found[box] |= pocket
+    return found
 
 
 def _bright_level(mr: np.ndarray) -> float:
@@ -46,7 +76,7 @@ def _smooth(image: np.ndarray) -> np.ndarray:
     return (rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:]) / 9
 
 
-def _outline(tissue: np.ndarray, sampling: Sequence[float], kind: str, thinnest_mm: float = 2.0) -> np.ndarray:
+def _outline(tissue: np.ndarray, sampling: Sequence[float], kind: str, thinnest_mm: float = 3.0) -> np.ndarray:
     in_plane = (np.inf, *sampling[1:])
     core = morphology.large_parts(morphology.shrink(tissue, in_plane, thinnest_mm), min_share=0.05)
     if not core.any():

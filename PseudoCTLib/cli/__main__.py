@@ -1,0 +1,3 @@
+from PseudoCTLib.cli.main import main
+
+main(prog_name="pseudoct")

@@ -1,0 +1,92 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from PseudoCTLib import Case, Cohort, PseudoCTError, phantom_case, train
+from PseudoCTLib.core.volume import Source
+
+T1 = {"Manufacturer": "Acme", "MagneticFieldStrength": 1.5, "EchoTime": 4.5}
+T2 = {**T1, "EchoTime": 87.0}
+
+
+@pytest.fixture
+def new(patients):
+    return Case("new", patients[-1].mr, bone=patients[-1].bone)
+
+
+def changed(case, change, contrasts=(0, 1)):
+    return replace(case, mr=[mr.with_array(change(mr.array)) if n in contrasts else mr for n, mr in enumerate(case.mr)])
+
+
+def scanned(case, protocols, kvp=120.0, patient_ids=("", "")):
+    sources = [
+        Source(protocol=protocol, patient_id=each) for protocol, each in zip(protocols, patient_ids, strict=True)
+    ]
+    ct = case.ct and replace(case.ct, source=Source(protocol={"KVP": kvp}))
+    return replace(case, mr=[replace(mr, source=source) for mr, source in zip(case.mr, sources, strict=True)], ct=ct)
+
+
+def codes(model, case):
+    return {flag.code for flag in model.generate(case).flags}
+
+
+@pytest.mark.parametrize("number", range(5, 9))
+def test_an_ordinary_patient_passes_with_no_flag(model, new, number):
+    case = phantom_case(number, shape=new.bone.grid.shape)
+    assert not codes(model, Case("ordinary", case.mr, bone=case.bone))
+
+
+def test_what_cannot_be_right_is_refused(model, new, patients):
+    t1, t2 = new.mr
+    for message, mr in {
+        "T1 and T2 look swapped": [t2, t1],
+        "the same image": [t1, t1],
+        "T2 does not show the same anatomy as T1": [t1, t2.with_array(patients[0].mr[1].array)],
+        "It is a CT": [patients[-1].ct, t2],
+        "two patients": scanned(new, [T1, T2], patient_ids="ab").mr,
+    }.items():
+        with pytest.raises(PseudoCTError, match=message):
+            model.generate(replace(new, mr=mr))
+
+
+def test_a_body_that_the_image_cuts_is_flagged(model, new):
+    cropped = Case("cropped", [mr.crop(np.s_[:, :, 20:]) for mr in new.mr], bone=new.bone)
+    blanked = changed(new, lambda array: array * (np.arange(array.shape[2]) >= 20))
+    for case in (cropped, blanked):
+        assert any("cuts the body (right)" in flag.message for flag in model.generate(case).flags)
+
+
+def test_a_void_that_may_be_metal_is_flagged(model, new):
+    grid = new.bone.grid
+    outside = np.ones(grid.shape, bool)
+    outside[tuple(np.argwhere(new.bone.array[4:8])[0] + [4, 0, 0])] = False
+    assert "void" in codes(
+        model, changed(new, lambda a: a * (ndimage.distance_transform_edt(outside, grid.sampling) > 16))
+    )
+
+
+def test_motion_between_contrasts_is_flagged(model, new):
+    assert "motion" in codes(model, changed(new, lambda array: np.roll(array, 2, axis=2), [1]))
+
+
+def test_another_weighting_is_flagged_by_its_intensities(model, new):
+    proton_density = phantom_case(5, shape=new.bone.grid.shape, contrasts=3).mr[2]
+    assert "intensity" in codes(model, replace(new, mr=[new.mr[0], proton_density]))
+
+
+def test_far_too_little_bone_is_flagged(model, new):
+    one_side = new.bone.array * (np.arange(new.bone.grid.shape[2]) < 35)
+    assert "volume" in codes(model, replace(new, bone=new.bone.with_array(one_side)))
+
+
+def test_headers_show_another_protocol_a_swap_and_mixed_ct_calibration(patients, new):
+    model = train(Cohort.of([scanned(case, [T1, T2]) for case in patients[:4]]))
+    assert not codes(model, scanned(new, [T1, {**T2, "EchoTime": 95.0}]))
+    (flag,) = model.generate(scanned(new, [T1, {**T2, "MagneticFieldStrength": 3.0}])).flags
+    assert "MR2 is unlike the training one: MagneticFieldStrength is 3.0, not 1.5" in flag.message
+    with pytest.raises(PseudoCTError, match="swapped"):
+        model.generate(scanned(new, [T2, T1]))
+    mixed = train(Cohort.of([scanned(patients[0], [T1, T2]), scanned(patients[1], [T1, T2], kvp=80.0)]))
+    assert "mixed-ct" in {flag.code for flag in mixed.flags} & codes(mixed, new)
