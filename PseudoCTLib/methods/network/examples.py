@@ -1,0 +1,91 @@
+"""Training cases, kept on disk slice by slice, and their split into those learnt from and those held out."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum
+
+import numpy as np
+
+from PseudoCTLib.core.errors import PseudoCTError
+from PseudoCTLib.core.prepared import PreparedCase
+from PseudoCTLib.core.recipe import Recipe
+from PseudoCTLib.core.spool import Spool
+from PseudoCTLib.methods.network.inference import BRIGHTEST
+
+_HELD_OUT_SHARE = 0.25
+_MOST_HELD_OUT = 8
+# Finer voxels would cost time and context, and show nothing that a registered CT can teach.
+_FINEST_MM = (2.5, 0.95, 0.95)
+
+
+class Target(IntEnum):
+    HU = 0
+    INCLUDED = 1
+    BONE = 2
+    BODY = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Reduced:
+    """`mr` is `[k, contrast, j, i]` and `targets` is `[k, Target, j, i]`, both float16."""
+
+    mr: np.ndarray
+    targets: np.ndarray
+    sampling: tuple[float, ...]
+
+    @classmethod
+    def of(cls, case: PreparedCase, recipe: Recipe) -> "Reduced":
+        assert case.bone is not None
+        hu = np.clip(case.training_ct, recipe.min_hu, recipe.max_hu)
+        mr = np.stack([np.clip(contrast, 0, BRIGHTEST) for contrast in case.mr], axis=1, dtype=np.float16)
+        targets = np.stack([hu, case.included, case.bone & case.body, case.body], axis=1, dtype=np.float16)
+        return cls(mr, targets, case.grid.sampling)
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    """A case in a spool. `slices` are those that may be used; each has voxels to learn from."""
+
+    spool: Spool[np.ndarray]
+    first: int
+    shape: tuple[int, ...]
+    sampling: tuple[float, ...]
+    slices: np.ndarray
+    digest: str
+
+    @classmethod
+    def store(cls, case: Reduced, spool: Spool[np.ndarray]) -> "Example":
+        first, digest = len(spool), hashlib.sha256(repr((case.mr.shape, case.sampling)).encode())
+        for planes in zip(case.mr, case.targets, strict=True):
+            for plane in planes:
+                spool.append(plane)
+                digest.update(plane.tobytes())
+        included = case.targets[:, Target.INCLUDED]
+        slices = np.flatnonzero(included.any(axis=(1, 2)))
+        return cls(spool, first, included.shape, case.sampling, slices, digest.hexdigest())
+
+    def mr(self, k: int) -> np.ndarray:
+        return self.spool[self.first + 2 * k]
+
+    def targets(self, k: int) -> np.ndarray:
+        return self.spool[self.first + 2 * k + 1]
+
+
+def working_spacing(examples: Sequence[Example]) -> np.ndarray:
+    """The spacing (k, j, i) in mm at which the network sees every image: the cohort's usual one."""
+    k, j, i = np.median([example.sampling for example in examples], axis=0)
+    return np.maximum([k, min(j, i), min(j, i)], _FINEST_MM)
+
+
+def hold_out(examples: Sequence[Example]) -> tuple[list[Example], list[Example]]:
+    """Those to learn from at first, and those to validate on. A lone patient gives up the last slices."""
+    if len(examples) == 1:
+        only = examples[0]
+        if len(only.slices) < 2:
+            raise PseudoCTError("One slice is too little to train a network on. Add cases.")
+        cut = int(len(only.slices) * (1 - _HELD_OUT_SHARE))
+        return [replace(only, slices=only.slices[:cut])], [replace(only, slices=only.slices[cut:])]
+    count = min(max(int(len(examples) * _HELD_OUT_SHARE), 1), _MOST_HELD_OUT)
+    held = [examples[int((n + 0.5) * len(examples) / count)] for n in range(count)]
+    return [example for example in examples if example not in held], held

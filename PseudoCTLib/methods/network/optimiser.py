@@ -1,0 +1,74 @@
+"""SOAP (Vyas et al. 2024, arXiv:2409.11321): Adam in the eigenbasis of the gradients' own covariance.
+
+It costs a little more for each step than Adam, and needs far fewer steps.
+"""
+
+from collections.abc import Sequence
+
+import torch
+
+_RATE = 3e-3
+_DECAY = 0.05
+_MOMENTUM = 0.9
+_MEMORY = 0.99
+_NEW_BASIS_EVERY = 20
+
+
+class Optimiser:
+    def __init__(self, weights: Sequence[torch.Tensor]) -> None:
+        self._parts = [_Part(weight.detach()) for weight in weights]
+
+    def step(self, gradients: Sequence[torch.Tensor], step: int, rate: float) -> None:
+        """Change the weights in place. `rate` is a share of the highest learning rate."""
+        for part, gradient in zip(self._parts, gradients, strict=True):
+            part.step(gradient, step, _RATE * rate)
+
+    def state(self) -> list[torch.Tensor]:
+        return [tensor for p in self._parts for tensor in (p.mean, p.square, *p.covariances, *p.bases)]
+
+
+class _Part:
+    """A kernel, taken as `[output, tap, input]` with a basis for each axis, or a bias, which has none."""
+
+    def __init__(self, weight: torch.Tensor) -> None:
+        self.weight = _by_axes(weight)
+        self.mean, self.square = torch.zeros_like(self.weight), torch.zeros_like(self.weight)
+        sizes = self.weight.shape if weight.ndim > 1 else ()
+        self.bases = [torch.eye(size, device=weight.device) for size in sizes]
+        self.covariances = [torch.zeros_like(basis) for basis in self.bases]
+
+    def step(self, gradient: torch.Tensor, step: int, rate: float) -> None:
+        gradient = _by_axes(gradient)
+        for axis, covariance in enumerate(self.covariances):
+            rows = gradient.movedim(axis, 0).reshape(len(covariance), -1)
+            covariance.addmm_(rows, rows.T, beta=_MEMORY)
+        if self.bases and (step % _NEW_BASIS_EVERY == 0 or step < 10):
+            self._renew_bases(step)
+        turned = _turn(gradient, self.bases)
+        self.mean.lerp_(turned, 1 - _MOMENTUM)
+        self.square.lerp_(turned * turned, 1 - _MEMORY)
+        change = _turn(self.mean / self.square.sqrt().add_(1e-9), [basis.T for basis in self.bases])
+        unbiased = (1 - _MEMORY ** (step + 1)) ** 0.5 / (1 - _MOMENTUM ** (step + 1))
+        self.weight.mul_(1 - rate * _DECAY).sub_(change, alpha=rate * unbiased)
+
+    def _renew_bases(self, step: int) -> None:
+        bases = [
+            torch.linalg.eigh(covariance.double()).eigenvectors.float().contiguous() for covariance in self.covariances
+        ]
+        changes = [old.T @ new for old, new in zip(self.bases, bases, strict=True)]
+        self.mean = _turn(self.mean, changes)
+        self.square = _turn(self.square, [change**2 for change in changes])
+        self.bases = bases
+
+
+def _by_axes(tensor: torch.Tensor) -> torch.Tensor:
+    """A view, since kernels are stored with their input channels last."""
+    return tensor.permute(0, 2, 3, 1).flatten(1, 2) if tensor.ndim > 1 else tensor
+
+
+def _turn(tensor: torch.Tensor, bases: Sequence[torch.Tensor]) -> torch.Tensor:
+    """Each product puts the first axis last, so that after all of them the axes are in order again."""
+    shape = tensor.shape
+    for basis in bases:
+        tensor = tensor.reshape(len(basis), -1).T @ basis
+    return tensor.view(shape)

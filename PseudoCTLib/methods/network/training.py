@@ -1,0 +1,148 @@
+"""A training run: learn without some patients, calibrate on them, then learn from all."""
+
+import hashlib
+import math
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import astuple
+from pathlib import Path
+
+import numpy as np
+
+from PseudoCTLib.core.errors import Cancelled, PseudoCTError, require
+from PseudoCTLib.core.progress import Progress
+from PseudoCTLib.core.recipe import Recipe
+from PseudoCTLib.core.spool import Spool
+from PseudoCTLib.core.version import VERSION
+from PseudoCTLib.methods.network.calibration import Calibration
+from PseudoCTLib.methods.network.checkpoint import Checkpoint
+from PseudoCTLib.methods.network.examples import Example, Reduced, Target, hold_out, working_spacing
+from PseudoCTLib.methods.network.graph import write_graph
+from PseudoCTLib.methods.network.inference import Runner, require_runtime
+from PseudoCTLib.methods.seam import Parameters
+
+# Shares of the run after which it is validated. At the last, the held-out patients join the others.
+_VALIDATIONS = (0.05, 0.2, 0.4, 0.6)
+_VALIDATION_SLICES = 12
+_SAVE_EVERY_S = 30.0
+
+
+class NetworkTrainer:
+    def __init__(self, recipe: Recipe, contrasts: int, checkpoint: Path | None) -> None:
+        require("torch", "Training a network", "network")
+        require_runtime()
+        self._recipe, self._contrasts, self._checkpoint = recipe, contrasts, checkpoint and Path(checkpoint)
+        self._spool: Spool[np.ndarray] = Spool()
+        self._examples: list[Example] = []
+
+    def add(self, reduced: Reduced) -> None:
+        self._examples.append(Example.store(reduced, self._spool))
+
+    def fit(self, progress: Progress, without: Collection[int] = ()) -> Parameters:
+        examples = [example for number, example in enumerate(self._examples) if number not in without]
+        identity = repr((VERSION, self._recipe, [example.digest for example in examples]))
+        checkpoint = Checkpoint(self._checkpoint, hashlib.sha256(identity.encode()).hexdigest())
+        run = _Run(self._recipe, self._contrasts, examples)
+        run.restore(checkpoint.load(run.state()))
+        saved = -math.inf
+        try:
+            while not run.finished:
+                if time.monotonic() - saved > _SAVE_EVERY_S:
+                    checkpoint.save(run.state())
+                    saved = time.monotonic()
+                progress.report(min(run.done, 1), run.message())
+                run.advance(progress.quiet())
+            progress.report(1, run.message())
+        except Cancelled:
+            checkpoint.save(run.state())
+            raise
+        checkpoint.remove()
+        return run.parameters()
+
+
+class _Run:
+    def __init__(self, recipe: Recipe, contrasts: int, examples: Sequence[Example]) -> None:
+        from PseudoCTLib.methods.network.learner import Learner  # it imports PyTorch
+
+        self._recipe, self._examples = recipe, examples
+        self._first, self._held_out = hold_out(examples)
+        self._trained_mm = working_spacing(examples)
+        self._learner = Learner(contrasts, recipe.seed)
+        self._steps = self._validations = 0
+        self._seconds = self._training_mae = self._validation_mae = 0.0
+        self._calibration = Calibration()
+
+    @property
+    def done(self) -> float:
+        return self._steps / self._recipe.steps if self._recipe.steps else self._seconds / (60 * self._recipe.minutes)
+
+    @property
+    def _calibrated(self) -> bool:
+        return self._validations == len(_VALIDATIONS)
+
+    @property
+    def finished(self) -> bool:
+        return self.done >= 1 and self._calibrated
+
+    def advance(self, progress: Progress) -> None:
+        """One validation if one is due, or else one step."""
+        start = time.monotonic()
+        if (due := sum(self.done >= share for share in _VALIDATIONS)) > self._validations:
+            self._validate(progress)
+            self._validations = due
+        else:
+            # The late-comers are drawn twice as often, to catch up.
+            examples = [*self._examples, *self._held_out] if self._calibrated else self._first
+            error = self._learner.learn(examples, self._trained_mm, self._steps, self.done)
+            if not math.isfinite(error):
+                raise PseudoCTError("Training has diverged. Check the cases, or try another seed.")
+            self._steps += 1
+            self._training_mae += (error - self._training_mae) / min(self._steps, 100)
+        self._seconds += time.monotonic() - start
+
+    def message(self) -> str:
+        parts = [f"Training: step {self._steps}"]
+        if self._steps:
+            parts.append(f"error on patches {self._training_mae:.0f} HU")
+        if self._validations:
+            when = _VALIDATIONS[self._validations - 1]
+            parts.append(f"validation error {self._validation_mae:.1f} HU (at {when:.0%})")
+        return ", ".join(parts)
+
+    def _validate(self, progress: Progress) -> None:
+        runner = Runner(write_graph(self._learner.weights()), self._trained_mm)
+        voxels = []
+        for example in self._held_out:
+            slices = example.slices[:: math.ceil(len(example.slices) / _VALIDATION_SLICES)].tolist()
+            outputs = runner.run(example.mr, example.shape, example.sampling, slices, progress)
+            targets = np.stack([example.targets(k) for k in slices], axis=1)
+            # As many voxels of each patient, so that each counts the same.
+            included = np.flatnonzero(targets[Target.INCLUDED])
+            chosen = np.random.default_rng(0).choice(included, 50_000)
+            voxels.append([array.reshape(len(array), -1)[:, chosen] for array in (outputs, targets)])
+        outputs, targets = (np.concatenate(part, axis=1, dtype=np.float32) for part in zip(*voxels, strict=True))
+        self._calibration = Calibration.fit(outputs, targets[Target.HU], targets[Target.BONE] > 0)
+        self._validation_mae = float(np.abs(self._calibration.hu(outputs) - targets[Target.HU]).mean())
+
+    def parameters(self) -> Parameters:
+        return {
+            "onnx": write_graph(self._learner.weights()),
+            "spacing_mm": self._trained_mm,
+            "calibration": np.array(astuple(self._calibration)),
+            "steps": np.array([self._steps]),
+            "validation_mae": np.array([self._validation_mae]),
+        }
+
+    def state(self) -> Parameters:
+        return {
+            **self._learner.state(),
+            "counts": np.array([self._steps, self._validations]),
+            "measures": np.array([self._seconds, self._training_mae, self._validation_mae]),
+            "calibration": np.array(astuple(self._calibration)),
+        }
+
+    def restore(self, state: Parameters) -> None:
+        self._learner.restore(state)
+        self._steps, self._validations = state["counts"].tolist()
+        self._seconds, self._training_mae, self._validation_mae = state["measures"].tolist()
+        self._calibration = Calibration(*state["calibration"].tolist())
