@@ -20,10 +20,13 @@ def split_name(spec: PathLike) -> tuple[Path, str]:
 
 def read_image(spec: PathLike) -> Volume:
     """An image file, or a DICOM series or RTDOSE."""
-    path, _ = split_name(spec)
+    path, name = split_name(spec)
     with naming(str(path)):
-        _require(path)
-        return image_files.read(path)
+        if _is_image_file(path):
+            return image_files.read(path)
+        from PseudoCTLib.io.dicom import volumes
+
+        return volumes.read_volume(path, name)
 
 
 def read_mask(spec: PathLike, role: str = "", images: Sequence[Volume] = ()) -> Volume:
@@ -34,11 +37,28 @@ def read_mask(spec: PathLike, role: str = "", images: Sequence[Volume] = ()) -> 
     """
     path, name = split_name(spec)
     with naming(str(path)):
-        _require(path)
+        if not _is_image_file(path):
+            from PseudoCTLib.io.dicom import masks
+
+            if structures := masks.structures_under(path):
+                return masks.read_structure(structures, name, role, images)
+            series = read_image(spec)
+            return series.with_array(_as_mask(series.array, ""))
         if segmentation_file.is_segmentation(path):
             return segmentation_file.read_segment(path, name, role)
         image = image_files.read(path)
         return image.with_array(_as_mask(image.array, name))
+
+
+def segment_names(path: PathLike) -> list[str]:
+    """The names that may follow `PATH::` in an RTSTRUCT, a DICOM SEG or a `.seg.nrrd`; none for a plain mask."""
+    path, _ = split_name(path)
+    with naming(str(path)):
+        if _is_image_file(path):
+            return [each.name for each in segmentation_file._segments(image_files.read_header(path))]
+        from PseudoCTLib.io.dicom import masks
+
+        return [structure.name for structure in masks.structures_under(path)]
 
 
 def write_image(volume: Volume, path: PathLike) -> None:
@@ -48,9 +68,11 @@ def write_image(volume: Volume, path: PathLike) -> None:
         image_files.write(volume, staged)
 
 
-def _require(path: Path) -> None:
+def _is_image_file(path: Path) -> bool:
+    """Anything else is taken for DICOM, whose modules are imported only then: pydicom is slow to load."""
     if not path.exists():
         raise PseudoCTError("There is no such file or folder.")
+    return bool(image_files.suffix(path)) and not path.is_dir()
 
 
 def _as_mask(array: np.ndarray, label: str) -> np.ndarray:

@@ -1,0 +1,97 @@
+"""A structure's planar contours as a mask, on a grid of any spacing and orientation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from PseudoCTLib.core.errors import PseudoCTError
+from PseudoCTLib.core.resampling import resample
+from PseudoCTLib.core.volume import Grid, Volume
+from PseudoCTLib.io.dicom import polygons
+
+_SAME_PLANE_MM = 0.15
+# Contours further apart than this are separate pieces, not neighbouring slices.
+_THICKEST_SLICE_MM = 10.0
+
+
+@dataclass(frozen=True, eq=False)
+class Contours:
+    """Closed polygons in LPS mm, by plane, in order of the planes' `heights` along `normal`."""
+
+    planes: Sequence[Sequence[np.ndarray]]
+    heights: np.ndarray
+    normal: np.ndarray
+
+    @classmethod
+    def of(cls, outlines: Sequence[np.ndarray]) -> "Contours":
+        centred = [outline - outline.mean(axis=0) for outline in outlines]
+        normal = np.linalg.eigh(sum(points.T @ points for points in centred))[1][:, 0]
+        normal *= np.sign(normal[np.abs(normal).argmax()])
+        if max(np.ptp(points @ normal) for points in centred) > 0.5:
+            raise PseudoCTError("Its contours do not lie in parallel planes. Export it as drawn on one image.")
+        heights = np.array([outline.mean(axis=0) @ normal for outline in outlines])
+        order = np.argsort(heights)
+        groups = np.split(order, np.flatnonzero(np.diff(heights[order]) > _SAME_PLANE_MM) + 1)
+        return cls(
+            [[outlines[n] for n in group] for group in groups], np.array([heights[g].mean() for g in groups]), normal
+        )
+
+    @property
+    def points(self) -> np.ndarray:
+        return np.concatenate([outline for plane in self.planes for outline in plane])
+
+    def lie_on_slices(self, grid: Grid) -> bool:
+        axis = self._axis_across(grid)
+        if axis is None:
+            return False
+        indices = self._indices(grid, axis)
+        return bool(np.abs(indices - indices.round()).max() * grid.spacing[axis] <= _SAME_PLANE_MM)
+
+    def mask(self, grid: Grid, widest_slice_mm: float | None = None) -> np.ndarray:
+        """Each contour stands for its slice's thickness. `widest_slice_mm` is that of the image drawn on, if known."""
+        axis = self._axis_across(grid)
+        if axis is None:
+            own = self._own_grid(grid)
+            return resample(Volume(self.mask(own, widest_slice_mm), own), grid).array
+        step, gaps = grid.spacing[axis], np.diff(self.heights)
+        close = gaps[gaps <= _THICKEST_SLICE_MM + _SAME_PLANE_MM]
+        thinnest = step if self.lie_on_slices(grid) or not close.size else close.min()
+        if widest_slice_mm is None:
+            widest_slice_mm = close[1:][np.abs(np.diff(close)) <= _SAME_PLANE_MM].max(initial=thinnest)
+        reach = np.where(gaps <= widest_slice_mm + _SAME_PLANE_MM, gaps, thinnest) / 2
+        below, above = np.append(thinnest / 2, reach), np.append(reach, thinnest / 2)
+
+        mask = np.zeros(grid.shape, bool)
+        slices = np.moveaxis(mask, 2 - axis, 0)
+        in_plane = [each for each in range(3) if each != axis]
+        towards = step * np.sign(grid.axes[:, axis] @ self.normal)
+        for plane, index, down, up in zip(self.planes, self._indices(grid, axis), below, above, strict=True):
+            # A slice that is exactly between two contours goes to the upper one.
+            distances = (np.arange(len(slices)) - index) * towards + 0.005
+            if (reached := (distances >= -down) & (distances < up)).any():
+                slices[reached] = polygons.fill([grid.to_ijk(each)[:, in_plane] for each in plane], slices.shape[1:])
+        return mask
+
+    def _axis_across(self, grid: Grid) -> int | None:
+        """Which of i, j and k is the planes' normal, if any."""
+        axis = int(np.abs(self.normal @ grid.axes).argmax())
+        spread = max(np.ptp(np.concatenate(plane) @ grid.axes[:, axis]) for plane in self.planes)
+        cosine = abs(self.normal @ grid.axes[:, axis])
+        return axis if cosine > 1 - 1e-9 or (cosine > 0.999 and spread <= 2 * _SAME_PLANE_MM) else None
+
+    def _indices(self, grid: Grid, axis: int) -> np.ndarray:
+        return grid.to_ijk([np.concatenate(plane).mean(axis=0) for plane in self.planes])[:, axis]
+
+    def _own_grid(self, like: Grid) -> Grid:
+        """A grid around the contours whose slices are parallel to them."""
+        along = np.cross(self.normal, np.eye(3)[np.abs(self.normal).argmin()])
+        along /= np.linalg.norm(along)
+        axes = np.column_stack([along, np.cross(self.normal, along), self.normal])
+        gaps = np.diff(self.heights)
+        step = gaps.min() if gaps.size and gaps.min() <= _THICKEST_SLICE_MM else max(like.spacing)
+        spacing = np.array([min(like.spacing) / 2, min(like.spacing) / 2, step])
+        points = self.points @ axes
+        low = np.append(points[:, :2].min(axis=0) - spacing[:2], self.heights[0])
+        size = np.round((points.max(axis=0) - low) / spacing) + 2
+        return Grid(tuple(size[::-1]), tuple(spacing), tuple(axes @ low), tuple(axes.ravel()))

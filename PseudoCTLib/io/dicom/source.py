@@ -1,0 +1,46 @@
+"""What is kept of a header for later checks."""
+
+from contextlib import suppress
+
+from PseudoCTLib.core.errors import PseudoCTError
+from PseudoCTLib.core.volume import Source
+from PseudoCTLib.io.dicom.elements import Elements
+
+# These may reach a model file: no date, serial number, station or text that an operator types.
+PROTOCOL_TEXT = (
+    "Manufacturer",
+    "ManufacturerModelName",
+    "ScanningSequence",
+    "SequenceVariant",
+    "ScanOptions",
+    "MRAcquisitionType",
+    "AcquisitionContrast",
+    "ConvolutionKernel",
+    "PatientPosition",
+    "DoseType",
+    "DoseSummationType",
+)
+PROTOCOL_NUMBERS = (
+    "MagneticFieldStrength",
+    "RepetitionTime",
+    "EchoTime",
+    "InversionTime",
+    "FlipAngle",
+    "EchoTrainLength",
+    "PixelBandwidth",
+    "SliceThickness",
+    "KVP",
+)
+_MULTI_FRAME_NAMES = {"EchoTime": "EffectiveEchoTime", "InversionTime": "InversionTimes"}
+
+
+def source_of(elements: Elements, path: str) -> Source:
+    protocol: dict[str, str | float] = {keyword: text for keyword in PROTOCOL_TEXT if (text := elements.text(keyword))}
+    for keyword in PROTOCOL_NUMBERS:
+        with suppress(PseudoCTError):  # no voxel depends on it
+            if values := elements.numbers(_MULTI_FRAME_NAMES.get(keyword, keyword)) or elements.numbers(keyword):
+                protocol[keyword] = float(values[0])
+    text = elements.text
+    return Source(
+        path, text("Modality"), text("PatientID"), text("FrameOfReferenceUID"), text("SeriesInstanceUID"), protocol
+    )
