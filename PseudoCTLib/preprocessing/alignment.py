@@ -1,7 +1,7 @@
 """Bringing a case onto MR1's grid."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import SimpleITK as sitk
@@ -11,6 +11,7 @@ from PseudoCTLib.core.errors import Flag, PseudoCTError, naming
 from PseudoCTLib.core.progress import SILENT, Progress
 from PseudoCTLib.core.resampling import resample
 from PseudoCTLib.core.volume import AIR_HU, Grid, Volume
+from PseudoCTLib.preprocessing.alignment_score import alignment_score, misalignment
 from PseudoCTLib.preprocessing.registration.pair import register_contrast, register_ct
 from PseudoCTLib.preprocessing.registration.warping import typical_shift_mm, warp
 
@@ -19,7 +20,7 @@ _NOTABLE_MOTION_MM = 2.0
 
 @dataclass(frozen=True, eq=False)
 class Aligned:
-    """A case wholly on MR1's grid.
+    """A case wholly on MR1's grid. `score` is its CT's `alignment_score`, if it has a CT.
 
     By column, `uncovered` has the voxels that an image does not reach, and `transforms` takes points of MR1
     to those of each image that was moved.
@@ -28,6 +29,7 @@ class Aligned:
     case: Case
     uncovered: Mapping[str, np.ndarray] = field(default_factory=dict)
     flags: tuple[Flag, ...] = ()
+    score: float | None = None
     transforms: Mapping[str, sitk.Transform] = field(default_factory=dict)
 
 
@@ -37,47 +39,55 @@ def align(case: Case, progress: Progress = SILENT, ct_transform: sitk.Transform 
     `ct_transform`, from points of MR1 to points of the CT, is used in place of registering the CT.
     """
     mr1 = case.mr[0]
-    images = dict(case.images())
-    transforms = {} if ct_transform is None else {"ct": ct_transform}
-    uncovered, flags = {}, []
-    for column, image in case.images():
-        if column not in transforms and image.grid.matches(mr1.grid):
+    images, transforms, uncovered, flags = {}, {}, {}, []
+    for (column, image), step in progress.steps(list(case.images())[1:], f"Aligning {case.label}"):
+        transform = ct_transform if column == "ct" else None
+        if transform is None and image.grid.matches(mr1.grid):
             images[column] = resample(image, mr1.grid)
             continue
-        number = list(images).index(column)
-        step = progress.part((number - 1) / (len(images) - 1), number / (len(images) - 1))
         with naming(f"{column} ({image.source.path})" if image.source.path else column):
-            if column != "ct" and (found := register_contrast(mr1, image, step)):
-                transforms[column] = found
-                flags += _motion(column, mr1, image, found)
-            elif column == "ct" and ct_transform is None:
-                transforms[column] = register_ct(mr1, image, step)
-            placed = warp(image, mr1.grid, transforms.get(column), np.nan, step)
-            missing = np.isnan(placed.array)
-            if missing.all():
-                raise PseudoCTError("The transform takes all of mr1 outside it. Does it run from the MR to the CT?")
-        placed.array[missing] = AIR_HU if column == "ct" else 0
-        images[column] = placed
+            if column != "ct":
+                transform = register_contrast(mr1, image, step)
+                flags += _motion(column, mr1, image, transform)
+            elif transform is None:
+                transform = register_ct(mr1, image, step)
+            images[column], missing = _placed(image, mr1, transform, AIR_HU if column == "ct" else 0, step)
+        if transform is not None:
+            transforms[column] = transform
         if missing.any():
             uncovered[column] = missing
+
     masks = {}
     for role, mask in case.masks.items():
-        transform = transforms.get(_drawn_on(mask, case))
+        progress.check()
+        transform = transforms.get(_drawn_on(mask, case)) if transforms else None
         masks[role] = resample(mask, mr1.grid) if transform is None else warp(mask, mr1.grid, transform, 0, progress)
-    ct = images.pop("ct", None)
-    return Aligned(Case(case.label, list(images.values()), ct, **masks), uncovered, tuple(flags), transforms)
+    ct, score = images.pop("ct", None), None
+    if ct is not None:
+        score = alignment_score(mr1, ct, uncovered.get("ct"), progress)
+        flags += misalignment(score)
+    return Aligned(Case(case.label, [mr1, *images.values()], ct, **masks), uncovered, tuple(flags), score, transforms)
 
 
-def _motion(column: str, mr1: Volume, image: Volume, transform: sitk.Transform) -> list[Flag]:
+def _placed(
+    image: Volume, mr1: Volume, transform: sitk.Transform | None, outside: float, progress: Progress
+) -> tuple[Volume, np.ndarray]:
+    """The image on MR1's grid and in its frame of reference, and the voxels that it does not reach."""
+    array = warp(image, mr1.grid, transform, np.nan, progress).array
+    missing = np.isnan(array)
+    if missing.all():
+        raise PseudoCTError("The transform takes all of mr1 outside it. Give one from points of the MR to the CT's.")
+    array[missing] = outside
+    return Volume(array, mr1.grid, replace(image.source, frame_of_reference=mr1.source.frame_of_reference)), missing
+
+
+def _motion(column: str, mr1: Volume, image: Volume, transform: sitk.Transform | None) -> list[Flag]:
     """Between two frames of reference a shift says nothing about the patient."""
-    shift_mm = typical_shift_mm(transform, mr1.grid)
-    if (
-        shift_mm < _NOTABLE_MOTION_MM
-        or len({mr1.source.frame_of_reference, image.source.frame_of_reference} - {""}) > 1
-    ):
+    if transform is None or len({mr1.source.frame_of_reference, image.source.frame_of_reference} - {""}) > 1:
         return []
+    shift_mm = typical_shift_mm(transform, mr1.grid)
     message = f"{column} lay {shift_mm:.0f} mm off mr1, so the patient may have moved. It was registered; check it."
-    return [Flag("motion", message)]
+    return [Flag("motion", message)] if shift_mm >= _NOTABLE_MOTION_MM else []
 
 
 def _drawn_on(mask: Volume, case: Case) -> str:

@@ -31,7 +31,11 @@ class Reference:
     def of(cls, mr: Volume, spacing_mm: float, progress: Progress = SILENT) -> "Reference":
         image = shades(mr, False, spacing_mm, progress)
         sampling = image.grid.sampling
-        body = body_from_mr([image.array], sampling)
+        try:
+            body = body_from_mr([image.array], sampling)
+        except PseudoCTError:
+            # The case may bring its own body mask for this very reason.
+            body = np.ones(image.grid.shape, bool)
         progress.check()
         rim = morphology.grow(body, sampling, _RIM_MM) & ~body
         # Where air has noise, zeros are padding, and their edge is no skin.

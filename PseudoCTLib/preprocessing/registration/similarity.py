@@ -15,7 +15,7 @@ class Similarity:
     """
 
     def __init__(self, fixed: np.ndarray, moving: np.ndarray) -> None:
-        self._rows = np.rint(fixed * (_BINS - 1)).astype(np.intp) * _BINS
+        self._rows = bins_of(fixed) * _BINS
         self._last = np.array(moving.shape, np.float32)[:, None] - 1
         padded = np.pad(moving * np.float32(_BINS - 1.001), (0, 1), mode="edge")
         self._voxels = padded.ravel()
@@ -60,10 +60,18 @@ class Similarity:
         return result
 
 
+def bins_of(shades: np.ndarray) -> np.ndarray:
+    return np.rint(shades * (_BINS - 1)).astype(np.intp)
+
+
+def pointwise_information(fixed: np.ndarray, moving: np.ndarray) -> np.ndarray:
+    """From pairs of bins, `[fixed, moving]`: the log of how much more often than by chance the two go together."""
+    return _tables(np.bincount(fixed * _BINS + moving, minlength=_BINS**2))[1]
+
+
 def information(fixed: np.ndarray, moving: np.ndarray) -> float:
     """The mutual information in nats of pairs of shades."""
-    rows, columns = (np.rint(shades * (_BINS - 1)).astype(np.intp) for shades in (fixed, moving))
-    joint, pointwise = _tables(np.bincount(rows * _BINS + columns, minlength=_BINS**2))
+    joint, pointwise = _tables(np.bincount(bins_of(fixed) * _BINS + bins_of(moving), minlength=_BINS**2))
     return float((joint * pointwise).sum())
 
 

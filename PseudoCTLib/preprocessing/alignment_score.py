@@ -1,0 +1,58 @@
+"""How well a CT on MR1's grid lies on it, judged the same way whoever registered it."""
+
+import numpy as np
+
+from PseudoCTLib.core.errors import Flag
+from PseudoCTLib.core.progress import SILENT, Progress
+from PseudoCTLib.core.resampling import resample
+from PseudoCTLib.core.volume import Volume
+from PseudoCTLib.preprocessing.registration.levels import Reference, shades
+from PseudoCTLib.preprocessing.registration.similarity import bins_of, pointwise_information
+
+LEAST_SCORE = 0.65
+_SPACING_MM = 3.2
+_BLOCK_MM = 40.0
+# A block that is more than half of this off fits better after the shift than before.
+_PROBE_MM = 6.0
+# Along a straight limb no shift matters, and noise alone makes one look better by this share of the others' loss.
+_TIE = 0.03
+_MOST_SAMPLES = 60_000
+
+
+def alignment_score(mr: Volume, ct: Volume, uncovered: np.ndarray | None = None, progress: Progress = SILENT) -> float:
+    """The share of the body, from 0 to 1, in blocks where no shift of the CT would make it fit the MR better.
+
+    Unlike the mutual information itself, this means the same for every contrast and part of the body.
+    """
+    reference = Reference.of(mr, _SPACING_MM, progress)
+    grid, region = reference.image.grid, reference.region
+    if uncovered is not None:
+        region = region & ~resample(mr.with_array(uncovered), grid).array
+    voxels = np.argwhere(region)
+    if not len(voxels):
+        return 0.0
+    voxels = voxels[:: len(voxels) // _MOST_SAMPLES + 1].T
+    fixed, moving = (
+        bins_of(reference.image.array[tuple(voxels)]),
+        bins_of(shades(ct, True, _SPACING_MM, progress).array),
+    )
+    table = pointwise_information(fixed, moving[tuple(voxels)])
+    sampling = np.array(grid.sampling)[:, None]
+    blocks = np.ravel_multi_index(tuple((voxels * sampling // _BLOCK_MM).astype(np.intp)), grid.shape, mode="clip")
+    blocks = np.unique(blocks, return_inverse=True)[1]
+
+    def fit(shift: np.ndarray) -> np.ndarray:
+        shifted = np.ravel_multi_index(tuple(voxels + shift[:, None]), grid.shape, mode="clip")
+        return np.bincount(blocks, table[fixed, moving.take(shifted)])
+
+    probes = np.eye(3, dtype=np.intp) * np.maximum(np.rint(_PROBE_MM / sampling), 1).astype(np.intp)
+    losses = fit(np.zeros(3, np.intp)) - [fit(shift) for shift in (*probes, *-probes)]
+    return float(np.mean((losses.min(axis=0) > -_TIE * losses.max(axis=0))[blocks]))
+
+
+def misalignment(score: float) -> list[Flag]:
+    message = (
+        f"The CT looks misaligned with mr1: its alignment score is {score:.2f}, and {LEAST_SCORE} is the least"
+        " expected. Look at the two together before training on them."
+    )
+    return [Flag("misaligned", message)] if score < LEAST_SCORE else []
