@@ -1,7 +1,7 @@
 """What DICOM there is in a folder and its subfolders, from the headers alone."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -24,11 +24,10 @@ class Catalogue:
     structure_files: Sequence[Path]
     damaged: Mapping[Path, str]
 
-    def require_intact(self, folders: Iterable[Path] | None = None) -> None:
+    def require_intact(self, folders: Container[Path] | None = None) -> None:
         """A damaged file beside a series may be its last slice, whose loss no gap would show."""
-        near = None if folders is None else set(folders)
         for path, reason in self.damaged.items():
-            if near is None or path.parent in near:
+            if folders is None or path.parent in folders:
                 raise PseudoCTError(f"{path}: {reason}")
 
 
@@ -52,7 +51,7 @@ def catalogue(files: Sequence[PathLike], progress: Progress = SILENT) -> Catalog
                 found[key][1].extend(frames)
         except PseudoCTError as error:
             damaged[path] = str(error)
-    series = []
+    series: list[Series] = []
     for whole, frames in found.values():
         progress.check()
         series += map(_with_own_echo, stacks(whole, frames))
@@ -87,7 +86,9 @@ def files_under(path: Path, progress: Progress = SILENT) -> list[str]:
 def _described(elements: Elements) -> Series:
     text = elements.text
     source = source_of(next(frame_elements(elements)), "")
-    return Series(source, text("SeriesNumber"), text("SeriesDescription"), text("PatientName"))
+    return Series(
+        source, text("SeriesNumber"), text("SeriesDescription"), text("PatientName"), text("StudyInstanceUID")
+    )
 
 
 def _with_own_echo(series: Series) -> Series:

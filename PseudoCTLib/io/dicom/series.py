@@ -29,6 +29,7 @@ class Series:
     number: str
     description: str
     patient_name: str
+    study_uid: str
     frames: Sequence[Frame] = ()
     part: int = 0
     localizer: bool = False
@@ -36,6 +37,10 @@ class Series:
     @cached_property
     def files(self) -> list[Path]:
         return list(dict.fromkeys(frame.pixels.path for frame in self.frames))
+
+    @cached_property
+    def folders(self) -> set[Path]:
+        return {file.parent for file in self.files}
 
     @property
     def names(self) -> list[str]:
@@ -86,8 +91,6 @@ def choose_series(found: Sequence[Series], name: str) -> Series:
     hits = [series for series in hits if series.source.modality != "RTDOSE"] or hits
     if len(hits) == 1:
         return hits[0]
-    if not found:
-        raise PseudoCTError("It holds no DICOM image, and is no NIfTI, NRRD or MetaImage file.")
     if name == UNCHOSEN:
         problem = f"The series has not been chosen yet. Replace the {UNCHOSEN} after the path with one of:"
     elif hits:

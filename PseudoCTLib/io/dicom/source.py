@@ -35,12 +35,12 @@ _MULTI_FRAME_NAMES = {"EchoTime": "EffectiveEchoTime", "InversionTime": "Inversi
 
 
 def source_of(elements: Elements, path: str) -> Source:
-    protocol: dict[str, str | float] = {keyword: text for keyword in PROTOCOL_TEXT if (text := elements.text(keyword))}
+    text = elements.text
+    protocol: dict[str, str | float] = {keyword: text(keyword) for keyword in PROTOCOL_TEXT if text(keyword)}
     for keyword in PROTOCOL_NUMBERS:
         with suppress(PseudoCTError):  # no voxel depends on it
             if values := elements.numbers(_MULTI_FRAME_NAMES.get(keyword, keyword)) or elements.numbers(keyword):
                 protocol[keyword] = float(values[0])
-    text = elements.text
     return Source(
         path, text("Modality"), text("PatientID"), text("FrameOfReferenceUID"), text("SeriesInstanceUID"), protocol
     )

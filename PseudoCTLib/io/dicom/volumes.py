@@ -22,7 +22,9 @@ from PseudoCTLib.io.output import PathLike
 LOWEST_HU, _HIGHEST_HU = -1024, 3071
 
 
-def find_series(where: PathLike | Sequence[PathLike], name: str = "", progress: Progress = SILENT) -> Series:
+def find_series(
+    where: PathLike | Sequence[PathLike], name: str = "", progress: Progress = SILENT, modality: str = ""
+) -> Series:
     """One series of a folder, a file or a list of files. Only headers are read; `.source` tells what it is."""
     if isinstance(where, str | os.PathLike):
         path, files = Path(where), files_under(Path(where), progress)
@@ -31,8 +33,12 @@ def find_series(where: PathLike | Sequence[PathLike], name: str = "", progress: 
     found = catalogue(files, progress)
     if not found.series or path is None:
         found.require_intact()
-    series = choose_series(found.series, name)
-    found.require_intact(file.parent for file in series.files)
+    wanted = [series for series in found.series if modality in ("", series.source.modality)]
+    if not wanted:
+        formats = "" if modality else ", and is no NIfTI, NRRD or MetaImage file"
+        raise PseudoCTError(f"It holds no DICOM {modality or 'image'} series{formats}.")
+    series = choose_series(wanted, name)
+    found.require_intact(series.folders)
     return replace(series, source=replace(series.source, path=str(path or series.files[0].parent)))
 
 

@@ -1,0 +1,42 @@
+"""`pseudoct export`."""
+
+from typing import Any
+
+import click
+
+from PseudoCTLib.cli.console import print_flags, progress_bar
+from PseudoCTLib.cli.scanner_options import scanner_options
+
+
+@click.command()
+@click.argument("ct")
+@click.option("--like", required=True, metavar="MR_DICOM", help="The MR series that the CT was made from.")
+@click.option("-o", "--output", required=True, metavar="DIR", help="A folder with no DICOM in it.")
+@click.option("--body", metavar="MASK", help="The body for the RTSTRUCT. By default it is found on the CT.")
+@click.option("--bone", metavar="MASK", help="The bone for the RTSTRUCT. By default it is found on the CT.")
+@click.option("--structures/--no-structures", default=True, help="Whether to write the RTSTRUCT, as by default.")
+@click.option("--model", metavar="MODEL", help="The model that made the CT, so that the series names its hash.")
+@scanner_options
+def export(
+    ct: str,
+    like: str,
+    output: str,
+    body: str | None,
+    bone: str | None,
+    structures: bool,
+    model: str | None,
+    scanner: Any,
+) -> None:
+    """Write a CT as a DICOM series for a planning system.
+
+    The series gets the MR's patient, study and frame of reference, and is marked as synthetic.
+    """
+    from PseudoCTLib.io.model_file import load_model
+    from PseudoCTLib.workflows.export import export_file
+
+    model_hash = load_model(model).hash if model else ""
+    with progress_bar() as progress:
+        exported = export_file(ct, like, output, body, bone, structures, model_hash, scanner, progress)
+    print_flags(exported.flags)
+    contours = f", and an RTSTRUCT of {' and '.join(exported.structures)}," * bool(exported.structures)
+    click.echo(f"Wrote {exported.grid.shape[0]} CT slices{contours} to {output}.")

@@ -1,0 +1,50 @@
+"""From a CT file to a DICOM series and its RTSTRUCT."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from PseudoCTLib.core.errors import Flag, PseudoCTError
+from PseudoCTLib.core.progress import SILENT, Progress
+from PseudoCTLib.core.resampling import as_axial
+from PseudoCTLib.core.volume import Volume
+from PseudoCTLib.io.dicom.export import Exported, export_ct, require_no_dicom
+from PseudoCTLib.io.dicom.scanner import Scanner
+from PseudoCTLib.io.images import read_image, read_mask
+from PseudoCTLib.io.output import PathLike
+from PseudoCTLib.preprocessing.body import body_from_ct
+from PseudoCTLib.preprocessing.ct_tissues import bone_from_ct
+
+
+def export_file(
+    ct: PathLike,
+    like: PathLike,
+    folder: PathLike,
+    body: PathLike | None = None,
+    bone: PathLike | None = None,
+    structures: bool = True,
+    model_hash: str = "",
+    scanner: Scanner | None = None,
+    progress: Progress = SILENT,
+) -> Exported:
+    """With `structures`, body and bone go into an RTSTRUCT; one that is not given is found on the CT."""
+    if not structures and (body or bone):
+        raise PseudoCTError("A mask is given, but no structures are to be written. Leave out one or the other.")
+    require_no_dicom(folder)
+    progress.report(0, "Reading the CT")
+    image = read_image(ct)
+    masks = {role: read_mask(spec, role, [image]) for role, spec in (("body", body), ("bone", bone)) if spec}
+    flags = []
+    if structures and len(masks) < 2:
+        progress.report(0.1, "Finding body and bone")
+        masks = _found_masks(as_axial(image)) | masks
+        if "body" not in masks:
+            flags.append(Flag("no_body", "No body was found on the CT, so none is in an RTSTRUCT. Give a body mask."))
+    exported = export_ct(image, like, folder, masks, model_hash, scanner, progress.part(0.3, 1))
+    return replace(exported, flags=(*exported.flags, *flags))
+
+
+def _found_masks(ct: Volume) -> dict[str, Volume]:
+    with suppress(PseudoCTError):
+        body = body_from_ct(ct.array, ct.grid.sampling)
+        return {"body": ct.with_array(body), "bone": ct.with_array(bone_from_ct(ct.array, body, ct.grid.sampling))}
+    return {}
