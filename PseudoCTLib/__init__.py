@@ -14,12 +14,14 @@ _HOMES = {
     "core.recipe": ("Recipe",),
     "core.volume": ("Grid", "Volume"),
     "evaluation.cross_validation": ("cross_validate",),
+    "evaluation.dose_comparison": ("compare_cts", "compare_doses"),
     "evaluation.scores": ("evaluate",),
     "io.cohorts": ("load_case", "load_cohort"),
     "io.images": ("read_image", "read_mask", "write_image"),
     "io.model_file": ("load_model", "save_model"),
     "model": ("Model", "train"),
     "phantom.cohort": ("phantom_case", "phantom_cohort"),
+    "workflows.validation": ("validate",),
 }
 __all__ = ["__version__", *(name for names in _HOMES.values() for name in names)]
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
@@ -26,9 +26,12 @@ from PseudoCTLib.core.recipe import Recipe
 from PseudoCTLib.core.resampling import Reordering
 from PseudoCTLib.core.version import VERSION
 from PseudoCTLib.core.volume import AIR_HU, Volume
+from PseudoCTLib.methods.binned import BinnedMethod
 from PseudoCTLib.methods.seam import Method, Parameters, method_for
 from PseudoCTLib.preprocessing.preparation import prepare_case, prepare_entry, require_contrasts
 from PseudoCTLib.preprocessing.voids import gas_on_mr
+
+_Reduced = tuple[Any, Traits, tuple[Flag, ...]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +87,14 @@ class Model:
         }
         return replace(prediction, flags=tuple(flags), **volumes)
 
+    def propose_bone(self, case: Case, progress: Progress = SILENT) -> Volume:
+        """The bone that a network finds with nothing drawn, to be corrected or given to another model."""
+        undrawn = Case(case.label, case.mr, body=case.body)
+        bone = None if self.method.needs_bone else self.generate(undrawn, progress).bone
+        if bone is None:
+            raise PseudoCTError(f"A {self.recipe.method} model does not find bone. Use a network model.")
+        return bone
+
     def predict(self, case: PreparedCase, progress: Progress = SILENT, gas: str | None = None) -> Prediction:
         """The pseudo-CT of a prepared case, on its grid, unchecked."""
         recipe = replace(self.recipe, gas=gas or self.recipe.gas)
@@ -123,30 +134,45 @@ def train(
 ) -> Model:
     """Fit a model to the cohort's accepted cases. A network keeps its state in `checkpoint`, and resumes."""
     method = method_for(recipe or Recipe(), len(cohort.contrasts))
+    share = 0.8 if isinstance(method, BinnedMethod) else 0.05  # of the time, for preparing
+    work = partial(_load_and_reduce, cohort.contrasts, method)
+    cases = map_cases(work, cohort.accepted().entries, progress.part(0, share), "Preparing", executor)
+    model = _fit(method, cohort.contrasts, cases, progress.part(share, 1), checkpoint)
+    return replace(model, flags=(*cohort.left_out(), *model.flags))
+
+
+def train_prepared(
+    cases: Iterable[PreparedCase], contrasts: Sequence[str], recipe: Recipe, progress: Progress = SILENT
+) -> Model:
+    method = method_for(recipe, len(contrasts))
+    return _fit(method, contrasts, (_reduce(method, case, progress) for case in cases), progress)
+
+
+def _load_and_reduce(contrasts: Sequence[str], method: Method, entry: Entry, progress: Progress) -> _Reduced:
+    return _reduce(method, prepare_entry(contrasts, method.recipe, entry, progress), progress)
+
+
+def _reduce(method: Method, case: PreparedCase, progress: Progress) -> _Reduced:
+    progress.check()
+    return method.reduce(case), measure(case), case.flags
+
+
+def _fit(
+    method: Method,
+    contrasts: Sequence[str],
+    cases: Iterable[_Reduced],
+    progress: Progress,
+    checkpoint: Path | None = None,
+) -> Model:
     trainer = method.trainer(checkpoint)
-    traits, flags = [], cohort.left_out()
-    work = partial(_reduce, cohort.contrasts, method)
-    for reduced, measured, found in map_cases(
-        work, cohort.accepted().entries, progress.part(0, 0.5), "Preparing", executor
-    ):
+    traits: list[Traits] = []
+    flags: list[Flag] = []
+    for reduced, measured, found in cases:
         trainer.add(reduced)
         traits.append(measured)
         flags += found
-    return finish_model(method, cohort.contrasts, trainer.fit(progress.part(0.5, 1)), traits, flags)
-
-
-def finish_model(
-    method: Method, contrasts: Sequence[str], parameters: Parameters, traits: Sequence[Traits], flags: Sequence[Flag]
-) -> Model:
-    """Give a fit the profile and the proof that make it a model to keep."""
     profile = Profile.of(traits)
-    model = Model(method.recipe, tuple(contrasts), parameters, profile, flags=(*flags, *profile.calibration_flags()))
+    model = Model(method.recipe, tuple(contrasts), trainer.fit(progress), profile)
     mr, bone = proof_images(len(contrasts))
-    return replace(model, proof=Proof(mr, bone, model._on_proof(mr, bone)))
-
-
-def _reduce(
-    contrasts: Sequence[str], method: Method, entry: Entry, progress: Progress
-) -> tuple[Any, Traits, tuple[Flag, ...]]:
-    prepared = prepare_entry(contrasts, method.recipe, entry, progress)
-    return method.reduce(prepared), measure(prepared), prepared.flags
+    proof = Proof(mr, bone, model._on_proof(mr, bone))
+    return replace(model, proof=proof, flags=(*flags, *profile.calibration_flags()))

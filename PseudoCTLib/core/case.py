@@ -1,7 +1,9 @@
 """One patient's images, as given."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
 
 from PseudoCTLib.core.errors import PseudoCTError
 from PseudoCTLib.core.volume import Volume
@@ -28,7 +30,8 @@ ROLE_COLOURS = {
 class Case:
     """MR contrasts in order, optionally a CT in HU, and masks. `mr[0]` is the reference grid.
 
-    Bone is given either as `bone`, marrow included, or as the regions `bony`, `mixed` and `soft`.
+    Bone is given either as `bone`, marrow included, or as the regions `bony`, `mixed` and `soft`. For an
+    image that the caller has put on MR1's grid, `uncovered[column]` marks the voxels that it did not reach.
     """
 
     label: str
@@ -43,6 +46,7 @@ class Case:
     target: Volume | None = None
     bladder: Volume | None = None
     bowel: Volume | None = None
+    uncovered: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not self.mr:

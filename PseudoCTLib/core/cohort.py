@@ -10,12 +10,13 @@ from PseudoCTLib.core.errors import Flag, PseudoCTError
 
 @dataclass(frozen=True)
 class Entry:
-    """A case that is not in memory yet. `files` maps its table's columns to the paths they name."""
+    """A case that is not in memory yet. `files` and `notes` hold its table's cells, by column."""
 
     label: str
     load: Callable[[], Case]
     accepted: bool = True
     files: Mapping[str, str] = field(default_factory=dict)
+    notes: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -4,15 +4,15 @@ import pickle
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterator
-from typing import Generic, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from PseudoCTLib.core.errors import PseudoCTError
 
 T = TypeVar("T")
 
 
-class Spool(Generic[T]):
+class Spool(Sequence[T]):
     """Its file has no name: nobody else can open it, and the system removes it even after a crash."""
 
     def __init__(self) -> None:
@@ -34,10 +34,20 @@ class Spool(Generic[T]):
     def __len__(self) -> int:
         return len(self._offsets)
 
-    def __getitem__(self, index: int) -> T:
+    def __getitem__(self, index: Any) -> Any:
         with self._lock:
             self._file.seek(self._offsets[index])
             return pickle.load(self._file)
 
-    def __iter__(self) -> Iterator[T]:
-        return (self[index] for index in range(len(self)))
+
+class View(Sequence[T]):
+    """Some of a sequence's items, each changed as it is handed out."""
+
+    def __init__(self, items: Sequence[T], numbers: Sequence[int], change: Callable[[T], T] = lambda item: item):
+        self._items, self._numbers, self._change = items, numbers, change
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._change(self._items[self._numbers[index]])

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
+from statistics import fmean, stdev
 
 from PseudoCTLib.core.cohort import Cohort
 from PseudoCTLib.core.errors import PseudoCTError
@@ -14,9 +15,13 @@ from PseudoCTLib.core.progress import SILENT, Progress
 from PseudoCTLib.core.recipe import Recipe
 from PseudoCTLib.core.spool import Spool
 from PseudoCTLib.evaluation.scores import Scores, score
-from PseudoCTLib.methods.seam import method_for
+from PseudoCTLib.methods.binned import BinnedMethod
+from PseudoCTLib.methods.seam import Method, method_for
 from PseudoCTLib.model import Model
 from PseudoCTLib.preprocessing.preparation import prepare_entry
+
+# A method that is not fitted to bins trains anew in every fold, so by default it gets no more than these.
+SLOW_FOLDS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +43,7 @@ def cross_validate(
 ) -> Iterator[HeldOut]:
     """Leave-one-out, or `folds` folds. Results come one at a time, so keep only what you need of each."""
     recipe = recipe or Recipe()
-    method_for(recipe, len(cohort.contrasts))
-    split(len(cohort.accepted()), folds)
+    folds = len(split(len(cohort.accepted()), folds, method_for(recipe, len(cohort.contrasts))))
     cases = prepare_cohort(cohort, recipe, progress.part(0, 0.4), executor)
     return hold_out(cases, cohort.contrasts, recipe, folds, progress.part(0.4, 1))
 
@@ -56,7 +60,7 @@ def prepare_cohort(
 
 
 def hold_out(
-    cases: Spool[PreparedCase] | Sequence[PreparedCase],
+    cases: Sequence[PreparedCase],
     contrasts: Sequence[str],
     recipe: Recipe,
     folds: int | None = None,
@@ -68,7 +72,7 @@ def hold_out(
     for case in cases:
         progress.check()
         trainer.add(method.reduce(case))
-    for fold, step in progress.steps(split(len(cases), folds), "Cross-validating"):
+    for fold, step in progress.steps(split(len(cases), folds, method), "Cross-validating"):
         model = Model(method.recipe, tuple(contrasts), trainer.fit(step.part(0, 0.8), without=fold))
         for number in fold:
             case = cases[number]
@@ -78,9 +82,16 @@ def hold_out(
             yield HeldOut(case, model, prediction, score(prediction.ct.array, case.ct, case.included, case.regions))
 
 
-def split(count: int, folds: int | None) -> list[range]:
+def split(count: int, folds: int | None, method: Method) -> list[range]:
     """Runs of neighbouring cases, as equal as can be."""
-    folds = count if folds is None else folds
+    if folds is None:
+        folds = count if isinstance(method, BinnedMethod) else min(count, SLOW_FOLDS)
     if not 2 <= folds <= count:
         raise PseudoCTError(f"Cross-validation needs 2 or more folds and a case for each; {count} are accepted.")
     return [range(count * fold // folds, count * (fold + 1) // folds) for fold in range(folds)]
+
+
+def summarise(scores: Sequence[Scores], folds: int) -> dict[str, float]:
+    """What a model keeps of its cross-validation: means over the cases, and no case's own figure."""
+    means = {name: fmean(getattr(each, name) for each in scores) for name in ("mae", "me", "rms")}
+    return {"cases": len(scores), "folds": folds, **means, "mae_sd": stdev(each.mae for each in scores)}

@@ -19,8 +19,8 @@ from PseudoCTLib.io.tables import read_table, write_table
 
 TABLE_NAME = "cohort.csv"
 _MR = re.compile(r"mr[1-9]\d?")
-# Another tool's pseudo-CT, and a planning system's doses, for `validate`.
-_EXTRA = re.compile(r"pct(\d+|_.+)?|dose_(ct|pct)")
+# For `validate`: another tool's pseudo-CT, a planning system's doses, and the series that a prepared MR1 came from.
+_EXTRA = re.compile(r"pct(\d+|_.+)?|dose_(ct|pct)|dicom")
 _ACCEPTED = {
     **dict.fromkeys(("", "yes", "y", "true", "1", "x"), True),
     **dict.fromkeys(("no", "n", "false", "0"), False),
@@ -57,7 +57,8 @@ def load_cohort(path: PathLike, contrasts: Sequence[str] = (), complete: bool = 
             if not row["case"] or labels[row["case"].casefold()] > 1:
                 found.append("the case needs a label of its own")
             problems += [f"{place}, case {row['case']}: {problem}." for problem in found]
-            entries.append(Entry(row["case"], partial(load_case, row["case"], files), bool(accepted), files))
+            notes = {c: cell for c, cell in row.items() if not is_file_column(c) and c not in ("case", "accepted")}
+            entries.append(Entry(row["case"], partial(load_case, row["case"], files), bool(accepted), files, notes))
         if contrasts and len(contrasts) != count:
             problems.append(f"It has {count} contrasts, but {len(contrasts)} names were given.")
         if problems:

@@ -13,7 +13,8 @@ import SimpleITK as sitk
 
 from PseudoCTLib.core.errors import PseudoCTError
 from PseudoCTLib.core.resampling import to_itk
-from PseudoCTLib.core.volume import MAX_VOXELS, Grid, Source, Volume
+from PseudoCTLib.core.volume import MAX_VOXELS, Grid, Volume
+from PseudoCTLib.io.provenance import read_source
 
 _READERS = {
     ".nii.gz": "NiftiImageIO",
@@ -54,7 +55,7 @@ def read(path: Path) -> Volume:
     array, grid, _ = read_layers(path)
     if array.shape[3] > 1:
         raise PseudoCTError(f"It has {array.shape[3]} values a voxel. Save each as a 3D volume of its own.")
-    return Volume(array[..., 0], grid, Source(str(path)))
+    return Volume(array[..., 0], grid, read_source(path))
 
 
 def read_layers(path: Path) -> tuple[np.ndarray, Grid, dict[str, str]]:

@@ -1,3 +1,5 @@
+"""`pseudoct evaluate`."""
+
 from dataclasses import asdict
 
 import click

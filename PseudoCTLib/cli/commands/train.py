@@ -1,3 +1,5 @@
+"""`pseudoct train`."""
+
 import click
 
 from PseudoCTLib.cli.console import print_flags, progress_bar

@@ -1,0 +1,33 @@
+"""What a model is, what it needs and how it scored, in words."""
+
+from dataclasses import asdict
+
+from PseudoCTLib.checks.guard import describe_values
+from PseudoCTLib.model import Model
+
+_NETWORK_ONLY = {"minutes", "steps", "seed"}
+_BINNED_ONLY = {"degree", "bins", "empty_bin_weight", "regions"}
+
+
+def model_facts(model: Model) -> dict[str, str]:
+    unused = _BINNED_ONLY if model.recipe.method == "network" else _NETWORK_ONLY
+    choices = {k: v for k, v in asdict(model.recipe).items() if k not in {"method", *unused} and v is not None}
+    facts = {
+        "Method": model.recipe.method,
+        "Needs": f"MR {', '.join(model.contrasts)}" + (", and bone" if model.method.needs_bone else "; nothing drawn"),
+        "Recipe": ", ".join(f"{key.replace('_', ' ')} {value}" for key, value in choices.items()),
+        "Trained": f"on {model.profile.cases if model.profile else 'some'} cases, with PseudoCT {model.version}",
+        "Scored": _scores(model),
+    }
+    names = {f"mr{number}": name for number, name in enumerate(model.contrasts, 1)} | {"ct": "CT"}
+    for column, seen in (model.profile.protocols if model.profile else {}).items():
+        facts[f"Training {names.get(column, column)}"] = ", ".join(f"{k} {describe_values(v)}" for k, v in seen.items())
+    return facts | {"Hash": model.hash}
+
+
+def _scores(model: Model) -> str:
+    if not {"mae", "mae_sd", "me", "cases", "folds"} <= model.scores.keys():
+        return "not cross-validated; the model that the commissioning report comes with is"
+    return (
+        "MAE {mae:.1f} ± {mae_sd:.1f} HU and mean error {me:+.1f} HU on {cases:.0f} held-out cases in {folds:.0f} folds"
+    ).format(**model.scores)
