@@ -53,12 +53,14 @@ class Contours:
         axis = self._axis_across(grid)
         if axis is None:
             own = self._own_grid(grid)
-            return resample(Volume(self.mask(own, widest_slice_mm), own), grid).array
+            return resample(Volume(self.mask(own), own), grid).array
         step, gaps = grid.spacing[axis], np.diff(self.heights)
         close = gaps[gaps <= _THICKEST_SLICE_MM + _SAME_PLANE_MM]
-        thinnest = step if self.lie_on_slices(grid) or not close.size else close.min()
-        if widest_slice_mm is None:
-            widest_slice_mm = close[1:][np.abs(np.diff(close)) <= _SAME_PLANE_MM].max(initial=thinnest)
+        # On another image than the one drawn on, a gap that repeats shows how thick that one's slices were.
+        repeated = close[1:][np.abs(np.diff(close)) <= _SAME_PLANE_MM]
+        same_slices = widest_slice_mm or (self.lie_on_slices(grid) and not repeated.size)
+        thinnest = step if same_slices or not close.size else close.min()
+        widest_slice_mm = widest_slice_mm or repeated.max(initial=thinnest)
         reach = np.where(gaps <= widest_slice_mm + _SAME_PLANE_MM, gaps, thinnest) / 2
         below, above = np.append(thinnest / 2, reach), np.append(reach, thinnest / 2)
 
@@ -92,6 +94,6 @@ class Contours:
         step = gaps.min() if gaps.size and gaps.min() <= _THICKEST_SLICE_MM else max(like.spacing)
         spacing = np.array([min(like.spacing) / 2, min(like.spacing) / 2, step])
         points = self.points @ axes
-        low = np.append(points[:, :2].min(axis=0) - spacing[:2], self.heights[0])
+        low = np.append(points[:, :2].min(axis=0) - spacing[:2] / 2, self.heights[0])
         size = np.round((points.max(axis=0) - low) / spacing) + 2
         return Grid(tuple(size[::-1]), tuple(spacing), tuple(axes @ low), tuple(axes.ravel()))

@@ -14,7 +14,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from pydicom import charset, datadict, uid, valuerep
+from pydicom import charset, config, datadict, uid, valuerep
 
 from PseudoCTLib.core.errors import PseudoCTError
 
@@ -31,6 +31,10 @@ BINARY_FORMATS = {"US": "H", "US or SS": "H", "SS": "h", "UL": "I", "SL": "i", "
 def entry(keyword: str) -> tuple[int, str]:
     """A keyword's tag and value representation."""
     return datadict.keyword_dict[keyword], datadict.dictionary_VR(keyword)
+
+
+def uid_name(value: str) -> str:
+    return uid.UID(value, validation_mode=config.IGNORE).name
 
 
 @dataclass(frozen=True)
@@ -132,13 +136,14 @@ def inflated(data: bytes) -> bytes:
     return data[:start] + body
 
 
-def _file_meta(data: bytes, at: int) -> tuple[str, int]:
+def _file_meta(data: bytes, at: int) -> tuple[Elements, int]:
     meta, at = _elements(data, at, True, "<", None, stop=0x00030000)
-    return Elements(meta, True, "<").text("TransferSyntaxUID"), at
+    return Elements(meta, True, "<"), at
 
 
 def _header(path: Path, data: bytes, at: int, whole: bool) -> Header:
-    syntax, at = _file_meta(data, at)
+    meta, at = _file_meta(data, at)
+    syntax = meta.text("TransferSyntaxUID")
     if syntax == uid.DeflatedExplicitVRLittleEndian:
         data, whole = inflated(data), True
     order = ">" if syntax == uid.ExplicitVRBigEndian else "<"
@@ -148,6 +153,8 @@ def _header(path: Path, data: bytes, at: int, whole: bool) -> Header:
     if at < len(data) and _HEADS[order](data, at)[:2] == divmod(_PIXEL_DATA, 1 << 16):
         at += 12 if explicit and _has_vr(data, at) else 8
         pixels = at, struct.unpack_from(order + "I", data, at - 4)[0]
+    elif "Image Storage" in uid_name(meta.text("MediaStorageSOPClassUID")):
+        raise struct.error("the file ends between two elements")
     return Header(path, syntax, Elements(found, explicit, order, found.get(0x00080005) or b""), pixels)
 
 

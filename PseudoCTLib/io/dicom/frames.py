@@ -71,8 +71,6 @@ def frames_of(header: Header) -> list[Frame]:
     """None where the file is no grey image with a place in the patient, such as a plan or a screenshot."""
     top = header.elements
     if not top.raw("Rows") or top.number("SamplesPerPixel", 1) != 1:
-        if header.pixels is None and top.text("Modality") in ("CT", "MR") and top.raw("ImagePositionPatient"):
-            Pixels.of(header)  # refuses a slice that ends between two elements
         return []
     each = list(frame_elements(top))
     if not any(elements.raw("ImagePositionPatient") for elements in each):

@@ -14,7 +14,7 @@ from pydicom.pixels import pixel_array
 
 from PseudoCTLib.core.errors import PseudoCTError, naming
 from PseudoCTLib.core.volume import MAX_VOXELS
-from PseudoCTLib.io.dicom.elements import UNDEFINED_LENGTH, Header, inflated, sequence_items
+from PseudoCTLib.io.dicom.elements import UNDEFINED_LENGTH, Header, inflated, sequence_items, uid_name
 from PseudoCTLib.io.dicom.encoding import encode_file
 
 _CUT_OFF = "Its pixels are damaged or cut off. Export it again."
@@ -118,7 +118,7 @@ class Pixels:
                 path.write_bytes(encode_file(bare, self.syntax))
                 return _decode(path).astype(self.dtype, copy=False).reshape(self.shape)
             except (RuntimeError, ValueError, AttributeError, StopIteration, struct.error) as error:
-                name = uid.UID(self.syntax, validation_mode=0).name
+                name = uid_name(self.syntax)
                 raise PseudoCTError(f"Its pixels ({name}) cannot be decoded. Export it uncompressed.") from error
 
 

@@ -59,7 +59,7 @@ def placement_flags(ct: Volume, mr: Volume) -> list[Flag]:
     hu = resample(ct, few_mr.grid, AIR_HU).array[tissue]
     in_air = float(np.mean(hu <= _TISSUE_HU)) if hu.size else 1.0
     finding = f"{in_air:.0%} of the MR's tissue is air in the CT"
-    if overlap < 0.5 or in_air > 0.25:
+    if overlap < 0.5 or in_air > 0.1:
         raise PseudoCTError(
             f"The CT does not lie where the MR does: {f'they overlap by {overlap:.0%}' if overlap < 0.5 else finding}."
             " Give the MR series that it was made from, or register it to this one first."
