@@ -14,7 +14,7 @@ from PseudoCTLib.core.progress import Progress
 from PseudoCTLib.core.volume import Volume
 
 _MAX_CELLS = 30_000
-_STEPS = 3
+_STEPS = 4
 
 
 class GammaSearch:

@@ -54,15 +54,29 @@ def histogram(dose: Volume, structure: Volume) -> Histogram:
     if count < _FEWEST_SAMPLES and mask.array.size < 500 * _FEWEST_SAMPLES:
         mask = resample(mask, subdivided(mask.grid, (2, 2, 2)))
     doses = resample(dose, mask.grid, outside=np.nan).array[mask.array]
-    covered = np.sort(doses[~np.isnan(doses)])
-    if not covered.size:
+    weights = _between_planes(dose.grid, mask.grid)[mask.array]
+    covered = ~np.isnan(doses)
+    order = np.flatnonzero(covered & (weights > 0))
+    if not order.size:
         raise PseudoCTError("It lies outside the dose grid.")
+    order = order[np.argsort(doses[order])]
+    doses, weights = doses[order], weights[order].astype(float)
+    below = weights.cumsum() - weights / 2
     return Histogram(
-        np.interp(np.linspace(0, covered.size - 1, _PERCENTS.size), np.arange(covered.size), covered),
-        float(covered.mean(dtype=np.float64)),
+        np.interp(np.linspace(0, weights.sum(), _PERCENTS.size), below, doses),
+        float(np.average(doses, weights=weights)),
         float(count * structure.grid.voxel_mm3 / 1000),
-        1 - covered.size / doses.size,
+        float(1 - covered.mean()),
     )
+
+
+def _between_planes(dose: Grid, mask: Grid) -> np.ndarray:
+    """The share of each voxel between the dose's first and last plane, beyond which planning systems count nothing."""
+    *steps, start = (np.linalg.inv(dose.affine) @ mask.affine)[2].tolist()
+    k, j, i = np.indices(mask.shape, np.float32, sparse=True)
+    middle = (dose.shape[0] - 1) / 2
+    from_middle = np.abs(steps[0] * i + steps[1] * j + (start - middle) + steps[2] * k)
+    return (0.5 + (middle - from_middle) / sum(map(abs, steps))).clip(0, 1)
 
 
 def subdivided(grid: Grid, parts: tuple[int, ...]) -> Grid:

@@ -48,7 +48,7 @@ class Patient:
         # The outline is that of half a voxel of tissue; the voxels around it hold the rest of the skin.
         body = body_from_ct((mean - 0.9) * -AIR_HU, grid.sampling)
         # Lung counts even where nothing encloses it, as in a phantom of slabs; a couch's foam is lighter.
-        body |= morphology.open_((mean > 0.15) & ~body, (np.inf, *grid.sampling[1:]), 8.0)
+        body |= morphology.open_((mean > 0.15) & (mean <= 0.5), (np.inf, *grid.sampling[1:]), 10.0)
         mean *= morphology.grow(body, (np.inf, 1, 1), 1.5)
         edge = morphology.grow(~covered, (1, 1, 1), 1)
         edge[[0, -1]] = edge[:, [0, -1]] = edge[:, :, [0, -1]] = True
