@@ -24,7 +24,12 @@ _GRAPH = "parameters/graph.onnx"
 
 
 def save_model(model: Model, path: PathLike) -> None:
-    """The same model gives the same bytes."""
+    with outputs(path) as (staged,):
+        staged.write_bytes(model_bytes(model))
+
+
+def model_bytes(model: Model) -> bytes:
+    """The content of the model's file. The same model gives the same bytes."""
     if model.profile is None or model.proof is None:
         raise PseudoCTError("A fold's model cannot be saved. Train on the whole cohort.")
     manifest = {
@@ -44,13 +49,14 @@ def save_model(model: Model, path: PathLike) -> None:
             else:
                 np.save(buffer := io.BytesIO(), array, allow_pickle=False)
                 members[f"{folder}/{name}.npy"] = buffer.getvalue()
-    with outputs(path) as (staged,), zipfile.ZipFile(staged, "w") as archive:
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
         for name, content in members.items():
             archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+    return file.getvalue()
 
 
-def load_model(path: PathLike) -> Model:
-    with naming(str(path)):
+def load_model(path: PathLike | io.BytesIO) -> Model:
+    with naming("The model" if isinstance(path, io.BytesIO) else str(path)):
         try:
             with zipfile.ZipFile(path) as archive:
                 return _read(archive)

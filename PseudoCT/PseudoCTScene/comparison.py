@@ -1,0 +1,97 @@
+"""A patient's pseudo-CT against their reference CT."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from PseudoCTLib.core.prepared import PreparedCase
+from PseudoCTLib.core.progress import Progress
+from PseudoCTLib.core.recipe import Recipe
+from PseudoCTLib.core.resampling import as_axial, resample
+from PseudoCTLib.core.volume import AIR_HU, Volume
+from PseudoCTLib.evaluation.scores import Scores, score
+from PseudoCTLib.preprocessing.preparation import prepare_case
+from PseudoCTScene import geometry, tables, views
+from PseudoCTScene.cases import SceneCase
+from PseudoCTScene.i18n import _
+from PseudoCTScene.workspace import Workspace, require
+
+DOSE_RESULTS = (
+    "dose_reference",
+    "dose_evaluated",
+    "dose_difference",
+    "gamma",
+    "pass_rates",
+    "dvh_points",
+    "dvh",
+    "dvh_chart",
+)
+# What was worked out from a pseudo-CT, and goes when that changes.
+DERIVED = ("difference", "errors", *DOSE_RESULTS)
+_DIFFERENCE_HU = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """Both CTs on one grid, the reference registered."""
+
+    pseudo_ct: Volume
+    reference_ct: Volume
+    scores: Scores
+
+
+class ComparisonLogic:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+
+    def missing(self) -> str:
+        case = self._workspace.case
+        if not (case.mr1 and case.reference("pct")):
+            return _("Generate the pseudo-CT first.")
+        return "" if case.has("ct") else _("Choose the reference CT.")
+
+    def paired(self) -> Callable[[Progress], tuple[PreparedCase, Volume]]:
+        """Work that gives the current case with its CT registered, and its pseudo-CT on the same grid."""
+        require(self.missing())
+        workspace, case = self._workspace, self._workspace.case
+        snapshot, recipe = (
+            case.snapshot(len(workspace.contrasts)),
+            workspace.model.recipe if workspace.model else Recipe(),
+        )
+        pseudo_ct, _uncovered = geometry.read_beside(case.reference("pct"), case.mr1, AIR_HU)
+
+        def work(progress: Progress) -> tuple[PreparedCase, Volume]:
+            prepared = prepare_case(snapshot.for_recipe(recipe), recipe, progress)
+            return prepared, resample(as_axial(pseudo_ct), prepared.grid, AIR_HU)
+
+        return work
+
+    def compare(self) -> Any:
+        """The errors of each region as a table, and the difference as a volume. Gives the `Scores`."""
+        workspace, case, pair = self._workspace, self._workspace.case, self.paired()
+
+        def work(progress: Progress) -> Comparison:
+            prepared, pseudo_ct = pair(progress)
+            assert prepared.ct is not None
+            scores = score(pseudo_ct.array, prepared.ct, prepared.included, prepared.regions, prepared.flags)
+            return Comparison(pseudo_ct, Volume(prepared.ct, prepared.grid), scores)
+
+        def finish(comparison: Comparison) -> Scores:
+            self.put(case, comparison, _("MAE {mae:.1f} HU, mean error {me:+.1f} HU."))
+            return comparison.scores
+
+        return workspace.jobs.run(work, finish, [case.node, case.mr1, case.reference("pct")])
+
+    def put(self, case: SceneCase, comparison: Comparison, message: str) -> None:
+        """Show the pseudo-CT over the reference. `message` may name the scores' fields."""
+        reference, scores = comparison.reference_ct, comparison.scores
+        views.as_ct(case.write_volume("rct", "rCT", reference))
+        difference = reference.with_array(np.subtract(comparison.pseudo_ct.array, reference.array, dtype=np.float32))
+        views.as_signed(
+            case.write_volume("difference", _("difference"), difference), _DIFFERENCE_HU, _("pCT - rCT (HU)")
+        )
+        tables.write_table(case, "errors", _("{case} errors (HU)").format(case=case.label), scores.rows())
+        self._workspace.show_if_current(case, "fade")
+        self._workspace.jobs.tell(message.format(**vars(scores)), scores.flags)

@@ -1,0 +1,185 @@
+"""Segments as masks. A segment's role is in a tag, and nothing drawn is ever overwritten."""
+
+import zlib
+
+import numpy as np
+import slicer
+import vtk
+
+from PseudoCTLib.core.case import MASK_ROLES, ROLE_COLOURS, ROLE_TAG
+from PseudoCTLib.core.errors import PseudoCTError
+from PseudoCTLib.core.volume import Grid, Volume
+from PseudoCTScene import geometry
+from PseudoCTScene.i18n import _
+from PseudoCTScene.records import Node, Scene
+
+_LABELMAP = "Binary labelmap"
+# The checksum of a mask as this module made it. One that still has it holds nobody's drawing.
+_MADE_TAG = "PseudoCT.Made"
+
+
+def segment_ids(segmentation: Node, role: str | None = None) -> list[str]:
+    """All segments, or those with a role."""
+    ids = list(segmentation.GetSegmentation().GetSegmentIDs()) if segmentation else []
+    return [each for each in ids if role is None or role_of(segmentation, each) == role]
+
+
+def role_of(segmentation: Node, segment_id: str) -> str:
+    role = _tag(segmentation, segment_id, ROLE_TAG)
+    return role if role in MASK_ROLES else ""
+
+
+def name_of(segmentation: Node, segment_id: str) -> str:
+    return _segment(segmentation, segment_id).GetName()
+
+
+def set_role(segmentation: Node, segment_id: str, role: str) -> None:
+    """Give a segment a role, or with "" none. Segments that share a role are joined."""
+    if role and role not in MASK_ROLES:
+        raise PseudoCTError(f"There is no role {role!r}; choose from {', '.join(MASK_ROLES)}.")
+    segment = _segment(segmentation, segment_id)
+    segment.RemoveTag(_MADE_TAG)
+    segment.SetTag(ROLE_TAG, role)
+
+
+def is_drawn(segmentation: Node, role: str) -> bool:
+    return any(_has_content(segmentation, each) for each in segment_ids(segmentation, role))
+
+
+def is_as_made(segmentation: Node, role: str, mask: Volume) -> bool:
+    """Whether the role's mask is still exactly what `write_mask` wrote."""
+    return [_tag(segmentation, each, _MADE_TAG) for each in segment_ids(segmentation, role)] == [_checksum(mask.array)]
+
+
+def read_mask(segmentation: Node, role: str, reference: Node) -> Volume | None:
+    """The role's segments on the reference volume's grid; None if nothing is drawn in them."""
+    drawn = [each for each in segment_ids(segmentation, role) if _has_content(segmentation, each)]
+    if not drawn:
+        return None
+    grid = geometry.grid_of(reference)
+    mask = np.zeros(grid.shape, bool)
+    for segment_id in drawn:
+        if not (voxels := _voxels(segmentation, segment_id, reference, grid)).any():
+            name = name_of(segmentation, segment_id)
+            raise PseudoCTError(
+                f"The segment {name} lies outside {reference.GetName()}. Was it drawn on another image?"
+            )
+        mask |= voxels
+    return Volume(mask, grid)
+
+
+def add_segment(segmentation: Node, role: str, mask: Volume | None = None) -> str:
+    """A named, coloured and tagged segment. `mask` is in the segmentation's own space."""
+    segment = slicer.vtkSegment()
+    segment.SetName(role.capitalize())
+    segment.SetColor(ROLE_COLOURS[role])
+    segment.SetTag(ROLE_TAG, role)
+    labelmap = slicer.vtkOrientedImageData()
+    if mask is not None:
+        geometry.fill(labelmap, mask.array).SetImageToWorldMatrix(geometry.ijk_to_ras(mask.grid))
+        segment.SetTag(_MADE_TAG, _checksum(mask.array))
+    segment.AddRepresentation(_LABELMAP, labelmap)
+    segmentation.GetSegmentation().AddSegment(segment)
+    segment_id = segmentation.GetSegmentation().GetSegmentIdBySegment(segment)
+    if role in ("soft", "body") and (display := segmentation.GetDisplayNode()):
+        display.SetSegmentOpacity2DFill(segment_id, 0.15)  # they would hide the whole image
+    return segment_id
+
+
+def write_mask(segmentation: Node, role: str, mask: Volume, reference: Node) -> None:
+    """Make `mask`, on the reference's grid, the role's segment. What was drawn in it stays, hidden and with no role."""
+    require_writable(segmentation, reference)
+    earlier = read_mask(segmentation, role, reference)
+    replaceable = earlier is None or is_as_made(segmentation, role, earlier)
+    for segment_id in segment_ids(segmentation, role):
+        if replaceable:
+            segmentation.RemoveSegment(segment_id)
+        else:
+            set_role(segmentation, segment_id, "")
+            _segment(segmentation, segment_id).SetName(
+                _("{name} (earlier)").format(name=name_of(segmentation, segment_id))
+            )
+            segmentation.GetDisplayNode().SetSegmentVisibility(segment_id, False)
+    add_segment(segmentation, role, mask)
+
+
+def editor_node(scene: Scene) -> Node:
+    """The panel's own editor settings. Segments may overlap there, as excluded does all the others."""
+    node = scene.GetSingletonNode("PseudoCT", "vtkMRMLSegmentEditorNode")
+    if node is None:
+        node = slicer.vtkMRMLSegmentEditorNode()
+        node.SetSingletonTag("PseudoCT")
+        node = scene.AddNode(node)
+    node.SetOverwriteMode(node.OverwriteNone)
+    return node
+
+
+def is_writable(segmentation: Node, reference: Node) -> bool:
+    in_its_space = segmentation.GetParentTransformNode() is reference.GetParentTransformNode()
+    return in_its_space and segmentation.GetSegmentation().GetSourceRepresentationName() in (_LABELMAP, "")
+
+
+def require_writable(segmentation: Node, reference: Node) -> None:
+    if not is_writable(segmentation, reference):
+        raise PseudoCTError(
+            f"Segments can be added only to a binary labelmap under the transform of {reference.GetName()}."
+            f" Change {segmentation.GetName()} in the Segmentations module."
+        )
+
+
+def _segment(segmentation: Node, segment_id: str) -> slicer.vtkSegment:
+    return segmentation.GetSegmentation().GetSegment(segment_id)
+
+
+def _tag(segmentation: Node, segment_id: str, name: str) -> str:
+    _segment(segmentation, segment_id).GetTag(name, value := vtk.reference(""))
+    return value.get()
+
+
+def _checksum(mask: np.ndarray) -> str:
+    return str(zlib.crc32(np.packbits(mask).tobytes()))
+
+
+def _has_content(segmentation: Node, segment_id: str) -> bool:
+    segment = _segment(segmentation, segment_id)
+    source = segment.GetRepresentation(segmentation.GetSegmentation().GetSourceRepresentationName())
+    if source is None or not source.GetNumberOfPoints():
+        return False
+    if not source.IsA("vtkImageData"):
+        return True
+    return source.GetPointData().GetScalars() is not None and bool(
+        (geometry.array_of(source) == segment.GetLabelValue()).any()
+    )
+
+
+def _voxels(segmentation: Node, segment_id: str, reference: Node, grid: Grid) -> np.ndarray:
+    """One segment at a time, since a merged export of several loses their overlaps."""
+    if segmentation.GetSegmentation().GetSourceRepresentationName() == _LABELMAP:
+        return _exported(segmentation, segment_id, reference, grid)
+    # A surface's labelmap may be old and coarse, so it is built anew, on a copy.
+    copy = segmentation.GetScene().AddNewNodeByClass("vtkMRMLSegmentationNode")
+    try:
+        copy.SetAndObserveTransformNodeID(segmentation.GetTransformNodeID())
+        copy.GetSegmentation().DeepCopy(segmentation.GetSegmentation())
+        copy.RemoveBinaryLabelmapRepresentation()
+        copy.SetReferenceImageGeometryParameterFromVolumeNode(reference)
+        if not copy.CreateBinaryLabelmapRepresentation():
+            raise PseudoCTError(f"Slicer cannot turn the segments of {segmentation.GetName()} into voxels.")
+        return _exported(copy, segment_id, reference, grid)
+    finally:
+        copy.GetScene().RemoveNode(copy)
+
+
+def _exported(segmentation: Node, segment_id: str, reference: Node, grid: Grid) -> np.ndarray:
+    ids, labelmap = vtk.vtkStringArray(), slicer.vtkOrientedImageData()
+    ids.InsertNextValue(segment_id)
+    slicer.vtkSlicerSegmentationsModuleLogic.GenerateMergedLabelmapInReferenceGeometry(
+        segmentation, reference, ids, slicer.vtkSegmentation.EXTENT_REFERENCE_GEOMETRY, labelmap
+    )
+    if labelmap.IsEmpty():
+        return np.zeros(grid.shape, bool)
+    whole = vtk.vtkImageConstantPad()
+    whole.SetInputData(labelmap)
+    whole.SetOutputWholeExtent(reference.GetImageData().GetExtent())
+    whole.Update()
+    return geometry.array_of(whole.GetOutput()) > 0

@@ -1,0 +1,144 @@
+"""What the slice views show, and in which colours."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import slicer
+
+from PseudoCTScene.i18n import _
+from PseudoCTScene.records import Node, Record, Scene, nodes_of
+
+_CT_WINDOW_HU = (-250, 750)
+_DIVERGING = ((0.1, 0.25, 0.85), (1.0, 1.0, 1.0), (0.85, 0.1, 0.1))
+_RISING = ((0.1, 0.2, 0.8), (0.1, 0.8, 0.8), (0.3, 0.8, 0.2), (1.0, 0.9, 0.1), (0.9, 0.1, 0.1))
+_PASS_FAIL = ((0.0, 0.45, 0.7), (1.0, 1.0, 1.0), (0.85, 0.1, 0.1))
+
+
+@dataclass(frozen=True)
+class View:
+    """Volumes by their role in a case. `style` is "fade", "colours" (magenta over green) or "beside"."""
+
+    title: str
+    background: str
+    foreground: str = ""
+    opacity: float = 0.5
+    style: str = "fade"
+
+
+VIEWS = {
+    "mr": View(_("MR and segments"), "mr1"),
+    "pct": View(_("Pseudo-CT"), "pct"),
+    "uncertainty": View(_("Uncertainty"), "pct", "uncertainty"),
+    "fade": View(_("Pseudo-CT over reference CT"), "rct", "pct"),
+    "colours": View(_("Pseudo-CT magenta, reference CT green"), "rct", "pct", 1, "colours"),
+    "beside": View(_("Reference CT beside pseudo-CT"), "rct", "pct", 0, "beside"),
+    "difference": View(_("Difference in HU"), "rct", "difference", 0.8),
+    "registration": View(_("CT magenta, MR green"), "mr1", "ct", 1, "colours"),
+    "dose_reference": View(_("Dose on the reference CT"), "rct", "dose_reference"),
+    "dose_evaluated": View(_("Dose on the pseudo-CT"), "pct", "dose_evaluated"),
+    "dose_difference": View(_("Difference in dose"), "rct", "dose_difference", 0.7),
+    "gamma": View(_("Gamma"), "rct", "gamma", 0.7),
+}
+
+
+def available(case: Record) -> list[str]:
+    return [key for key, view in VIEWS.items() if case.reference(view.foreground or view.background)]
+
+
+def as_ct(node: Node) -> None:
+    node.GetDisplayNode().SetAutoWindowLevel(False)
+    node.GetDisplayNode().SetWindowLevelMinMax(*_CT_WINDOW_HU)
+
+
+def as_signed(node: Node, limit: float, title: str) -> None:
+    _as_map(node, "Diverging", _DIVERGING, (-limit, limit), title)
+
+
+def as_rising(node: Node, shown_from: float, limit: float, title: str) -> None:
+    _as_map(node, "Rising", _RISING, (0, limit), title, shown_from)
+
+
+def as_gamma(node: Node, title: str) -> None:
+    _as_map(node, "PassFail", _PASS_FAIL, (0, 2), title, 1e-6)
+
+
+def show(scene: Scene, case: Record, key: str) -> None:
+    view = VIEWS[key]
+    background, foreground = case.reference(view.background), case.reference(view.foreground)
+    for role in ("mr1", "ct", "rct", "pct"):
+        if (node := case.reference(role)) is not None:
+            colour = (
+                "Grey"
+                if view.style != "colours"
+                else "Magenta"
+                if node is foreground
+                else "Green"
+                if node is background
+                else "Grey"
+            )
+            node.CreateDefaultDisplayNodes()
+            node.GetDisplayNode().SetAndObserveColorNodeID(f"vtkMRMLColorTableNode{colour}")
+    layout, layouts = scene.GetFirstNodeByClass("vtkMRMLLayoutNode"), slicer.vtkMRMLLayoutNode
+    if layout and view.style == "beside":
+        layout.SetViewArrangement(layouts.SlicerLayoutSideBySideView)
+    elif layout and layout.GetViewArrangement() == layouts.SlicerLayoutSideBySideView:
+        layout.SetViewArrangement(layouts.SlicerLayoutFourUpView)
+    red, yellow = (scene.GetNodeByID(f"vtkMRMLSliceNode{name}") for name in ("Red", "Yellow"))
+    for composite in nodes_of(scene, "vtkMRMLSliceCompositeNode"):
+        right = view.style == "beside" and composite.GetLayoutName() == "Yellow"
+        composite.SetBackgroundVolumeID(_id(foreground if right else background))
+        composite.SetForegroundVolumeID(None if view.style == "beside" else _id(foreground))
+        composite.SetForegroundOpacity(view.opacity)
+        composite.SetCompositing(composite.Add if view.style == "colours" else composite.Alpha)
+        composite.SetLinkedControl(view.style == "beside")
+        composite.SetHotLinkedControl(view.style == "beside")
+    if red and yellow and view.style == "beside":
+        yellow.GetSliceToRAS().DeepCopy(red.GetSliceToRAS())
+        yellow.SetFieldOfView(*red.GetFieldOfView())
+        yellow.UpdateMatrices()
+    elif yellow and case.get("view") == "beside":
+        yellow.SetOrientation("Sagittal")
+    if segmentation := case.reference("segmentation"):
+        segmentation.SetDisplayVisibility(key in ("mr", "registration"))
+    case.put("view", key)
+
+
+def fade(scene: Scene, opacity: float) -> None:
+    for composite in nodes_of(scene, "vtkMRMLSliceCompositeNode"):
+        composite.SetForegroundOpacity(opacity)
+
+
+def show_chart(scene: Scene, chart: Node) -> None:
+    if layout := scene.GetFirstNodeByClass("vtkMRMLLayoutNode"):
+        layout.SetViewArrangement(layout.SlicerLayoutFourUpPlotView)
+    for view in nodes_of(scene, "vtkMRMLPlotViewNode"):
+        view.SetPlotChartNodeID(chart.GetID())
+
+
+def _id(node: Node) -> str | None:
+    return node and node.GetID()
+
+
+def _as_map(
+    node: Node,
+    palette: str,
+    colours: Sequence[Sequence[float]],
+    window: tuple[float, float],
+    title: str,
+    shown_from: float | None = None,
+) -> None:
+    """An overlay with a legend."""
+    scene, display = node.GetScene(), node.GetDisplayNode()
+    if (table := scene.GetFirstNodeByName(f"PseudoCT{palette}")) is None:
+        table = scene.AddNewNodeByClass("vtkMRMLProceduralColorNode", f"PseudoCT{palette}")
+        table.SetType(table.User)
+        for number, colour in enumerate(colours):
+            table.GetColorTransferFunction().AddRGBPoint(255 * number / (len(colours) - 1), *colour)
+    display.SetAndObserveColorNodeID(table.GetID())
+    display.SetAutoWindowLevel(False)
+    display.SetWindowLevelMinMax(*window)
+    display.SetApplyThreshold(shown_from is not None)
+    display.SetThreshold(shown_from or 0, 1e9)
+    legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(node)
+    legend.SetTitleText(title)
+    legend.SetLabelFormat("%.3g")

@@ -1,0 +1,36 @@
+"""Packages that Slicer does not bundle, installed on first use after asking."""
+
+import importlib
+import importlib.metadata
+import importlib.util
+import subprocess
+import tempfile
+from pathlib import Path
+
+import slicer.packaging
+from slicer.i18n import tr as _
+
+from PseudoCTLib.core.errors import PseudoCTError
+
+RECORD = ("jinja2",)
+REPORT = ("jinja2", "matplotlib")
+NETWORK = ("onnxruntime",)
+NETWORK_TRAINING = ("torch", "onnx", "onnxruntime")
+
+
+def ensure(names: tuple[str, ...]) -> None:
+    missing = [name for name in names if importlib.util.find_spec(name) is None]
+    if not missing:
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        # Holding everything that is installed to its version keeps pip from replacing a bundled package.
+        pins = {each.name: each.version for each in reversed(list(importlib.metadata.distributions()))}
+        constraints = Path(folder, "constraints.txt")
+        constraints.write_text("".join(f"{name}=={version}\n" for name, version in pins.items()), encoding="utf-8")
+        try:
+            slicer.packaging.pip_ensure(missing, constraints, requester="PseudoCT")
+        except (RuntimeError, subprocess.CalledProcessError) as error:
+            raise PseudoCTError(
+                _("This needs {names}, which was not installed.").format(names=", ".join(missing))
+            ) from error
+    importlib.invalidate_caches()

@@ -1,0 +1,29 @@
+"""The choice of what the slice views show."""
+
+import slicer
+from PseudoCTScene import views
+from PseudoCTScene.logic import Logic
+
+from PseudoCTWidgets.form import Attempt, Form, choose
+
+
+class ViewForm(Form):
+    def __init__(self, logic: Logic, attempt: Attempt) -> None:
+        super().__init__("View", logic, attempt)
+        self._shown: tuple[object, ...] = ()
+        self.on(self.ui.viewBox, "activated(int)", lambda index: logic.show(self.ui.viewBox.itemData(index)))
+        self.ui.fadeSlider.connect("valueChanged(int)", lambda percent: views.fade(logic.scene, percent / 100))
+
+    def show_state(self) -> None:
+        case, keys = self.logic.case, views.available(self.logic.case)
+        key = case.get("view")
+        choose(self.ui.viewBox, {each: views.VIEWS[each].title for each in keys}, key)
+        self.widget.visible = bool(keys)
+        self.ui.fadeSlider.enabled = (
+            key in keys and views.VIEWS[key].style == "fade" and bool(views.VIEWS[key].foreground)
+        )
+        if key in keys and (shown := (case.node, key)) != self._shown:
+            self.ui.fadeSlider.value = round(100 * views.VIEWS[key].opacity)
+            if self._shown[:1] != shown[:1] and slicer.app.layoutManager():
+                slicer.util.resetSliceViews()
+            self._shown = shown
