@@ -15,6 +15,7 @@ _METAL_MARGIN_MM = 15.0
 _MARGIN_MM = 2.0
 # A mismatch thinner than twice this is an edge that falls on another voxel, and belongs in a fair score.
 _THINNEST_MM = 2.0
+_SMALLEST_MM3 = 250.0
 _FAT_HU = -40
 # Pairs that are this much rarer than by chance (a natural log) are two different tissues.
 _UNLIKELY = -1.0
@@ -56,5 +57,6 @@ def propose_excluded(
         gas_from_ct(ct, body, sampling) & (ct < GAS_HU) & ~void
     )
     progress.check()
+    mismatch = morphology.large_parts(mismatch, _SMALLEST_MM3 / np.prod(sampling))
     metal = morphology.grow(known & (ct > _METAL_HU), in_plane, _METAL_MARGIN_MM)
     return (morphology.grow(mismatch, in_plane, _MARGIN_MM) | metal | uncovered) & body

@@ -14,10 +14,10 @@ from PseudoCTLib.preprocessing.registration.descent import minimise
 from PseudoCTLib.preprocessing.registration.levels import Reference, blurred
 from PseudoCTLib.preprocessing.registration.rigid import FEWEST_SAMPLES, mapped, to_indices
 from PseudoCTLib.preprocessing.registration.similarity import Similarity, within
-from PseudoCTLib.preprocessing.registration.spline import Lattice, spread
+from PseudoCTLib.preprocessing.registration.spline import Lattice, spread, surrounding
 
 _FIRMNESS = 0.1
-_BONE_RIGIDITY = 30.0
+_BONE_RIGIDITY = 150.0
 _BONE_SHADE = 0.78
 _FIELD_MM = 3.0
 _LEAST_JACOBIAN = 0.1
@@ -42,8 +42,8 @@ def deform(
     stages: Sequence[Stage],
     has_bone: bool,
     progress: Progress,
-) -> sitk.Image:
-    """The displacement in LPS mm that each point of the reference takes before `pose` carries it to `moving`."""
+) -> sitk.Transform:
+    """The whole way to `moving`, `pose` included, as a displacement field that covers the reference."""
     lattice = Lattice(reference.image.grid, knots_mm)
     coefficients = np.zeros((3, *lattice.grid.shape), np.float32)
     for stage in stages:
@@ -52,7 +52,7 @@ def deform(
         progress.check()
         field = _field(lattice, coefficients, reference.image.grid)
         if _least_jacobian(field) >= _LEAST_JACOBIAN:
-            return _in_lps(field, lattice.grid)
+            return _as_transform(field, pose)
         # The penalty acts at the knots only. No displacement at all is sure to pass, so this ends.
         coefficients = 0.95 * lattice.smooth(coefficients, knots_mm / 2)
 
@@ -117,8 +117,7 @@ def _refine(
 
 def _field(lattice: Lattice, coefficients: np.ndarray, around: Grid) -> list[Volume]:
     """The displacement along k, j and i, on a grid that reaches a little past `around`."""
-    grid = Lattice(around, _FIELD_MM).grid
-    grid = Grid(tuple(np.add(grid.shape, 4)), grid.spacing, tuple(grid.to_lps([-2, -2, -2])), grid.direction)
+    grid = surrounding(around, _FIELD_MM, 3)
     weights = lattice.weights(grid)
     return [Volume(spread(weights, each), grid) for each in coefficients]
 
@@ -129,7 +128,10 @@ def _least_jacobian(field: list[Volume]) -> float:
     return float(sitk.GetArrayFromImage(sitk.DisplacementFieldJacobianDeterminant(image)).min())
 
 
-def _in_lps(field: list[Volume], grid: Grid) -> sitk.Image:
-    lps = mapped(grid.axes[:, ::-1], np.array([each.array.ravel() for each in field]))
-    parts = [field[0].with_array(each.reshape(field[0].grid.shape).astype(np.float64)) for each in lps]
-    return sitk.Compose([to_itk(each) for each in parts])
+def _as_transform(field: list[Volume], pose: np.ndarray) -> sitk.Transform:
+    """One field for the displacement and the pose after it, through which ITK resamples faster than through two."""
+    grid = field[0].grid
+    lps = mapped(pose[:3, :3] @ grid.axes[:, ::-1], np.array([each.array.ravel() for each in field]))
+    lps += mapped((pose - np.eye(4)) @ grid.affine, np.indices(grid.shape, np.float32)[::-1].reshape(3, -1))
+    parts = [to_itk(Volume(each.reshape(grid.shape).astype(np.float64), grid)) for each in lps]
+    return sitk.DisplacementFieldTransform(sitk.Compose(parts))

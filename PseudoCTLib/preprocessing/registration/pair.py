@@ -1,30 +1,37 @@
 """Registering one image to MR1. A transform takes points of MR1 to points of that image, as in ITK."""
 
+from operator import itemgetter
+
 import numpy as np
 import SimpleITK as sitk
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
 
 from PseudoCTLib.core.errors import PseudoCTError
 from PseudoCTLib.core.progress import SILENT, Progress
 from PseudoCTLib.core.resampling import resample
-from PseudoCTLib.core.volume import Volume
+from PseudoCTLib.core.volume import Grid, Volume
 from PseudoCTLib.preprocessing.registration.deformable import Stage, deform
 from PseudoCTLib.preprocessing.registration.levels import Reference, blurred, shades
-from PseudoCTLib.preprocessing.registration.rigid import FEWEST_SAMPLES, RigidLevel, mapped, shifting
-from PseudoCTLib.preprocessing.registration.search import likely_shifts
-from PseudoCTLib.preprocessing.registration.similarity import information
+from PseudoCTLib.preprocessing.registration.rigid import FEWEST_SAMPLES, RigidLevel, mapped
+from PseudoCTLib.preprocessing.registration.search import likely_poses
 from PseudoCTLib.preprocessing.registration.warping import around
 
 _FINE_MM = 1.5
 _COARSE_MM = 4.0
-_CT_KNOTS_MM = 12.0
-_CT_STAGES = (Stage(8, 3, 1000, 40, 25), Stage(5, 1.8, 300, 25, 25), Stage(3, 0, 100, 15, 25))
+_CT_KNOTS_MM = 10.0
+_CT_STAGES = (Stage(8, 3, 300, 30, 30), Stage(5, 1.8, 60, 20, 40), Stage(3, 0, 20, 12, 30))
 _CONTRAST_MM = 2.5
 _CONTRAST_KNOTS_MM = 30.0
 _CONTRAST_STAGES = (Stage(8, 2, 1000, 40, 15),)
-# A contrast is moved only for this much more information; less can come from interpolation and overfitting.
+# A contrast is moved only for this much more in shared edges; less can come from interpolation alone.
 _WORTHWHILE = 1.03
 # How far from its rigid place a point may still be looked for.
 _MARGIN_MM = 40.0
+# A best fit this near to where two headers put their images is no accident, and spares the search.
+_NEAR_MM = 5.0
+_CLEAR_LEAD = 1.3
+_TILT_DEGREES = 25.0
 
 
 def register_ct(mr: Volume, ct: Volume, progress: Progress = SILENT) -> sitk.Transform:
@@ -35,7 +42,7 @@ def register_ct(mr: Volume, ct: Volume, progress: Progress = SILENT) -> sitk.Tra
     progress.report(0.3, "Deforming the CT")
     near = around(ct, mapped(pose, mr.grid.corners().T).T, _MARGIN_MM)
     moving = shades(near, True, _FINE_MM, progress)
-    return _transform(pose, deform(reference, moving, pose, _CT_KNOTS_MM, _CT_STAGES, True, progress))
+    return deform(reference, moving, pose, _CT_KNOTS_MM, _CT_STAGES, True, progress)
 
 
 def register_contrast(mr1: Volume, other: Volume, progress: Progress = SILENT) -> sitk.Transform | None:
@@ -43,37 +50,65 @@ def register_contrast(mr1: Volume, other: Volume, progress: Progress = SILENT) -
     progress.report(0, "Registering the contrasts")
     reference = Reference.of(mr1, _CONTRAST_MM, progress)
     moving = shades(other, False, _CONTRAST_MM, progress)
+    rigid = RigidLevel(reference, moving, 5, 2)
+    pose, evidence = rigid.refine(np.eye(4), 15, progress)
     frame = mr1.source.frame_of_reference
-    pose = np.eye(4)
-    if not frame or frame != other.source.frame_of_reference:
-        pose = _find_pose(Reference.of(mr1, _COARSE_MM, progress), shades(other, False, _COARSE_MM, progress), progress)
-    pose, evidence = RigidLevel(reference, moving, 5, 2).refine(pose, 15, progress)
+    same_frame = frame and frame == other.source.frame_of_reference
+    if not (same_frame or (evidence > 0 and _apart_mm(pose, np.eye(4), mr1.grid) < _NEAR_MM)):
+        start = _find_pose(
+            Reference.of(mr1, _COARSE_MM, progress), shades(other, False, _COARSE_MM, progress), progress
+        )
+        pose, evidence = rigid.refine(start, 15, progress)
     if evidence <= 0:
         raise PseudoCTError("It shows another part of the patient than mr1. Give contrasts of the same part.")
-    field = deform(reference, moving, pose, _CONTRAST_KNOTS_MM, _CONTRAST_STAGES, False, progress)
+    deformed = deform(reference, moving, pose, _CONTRAST_KNOTS_MM, _CONTRAST_STAGES, False, progress)
 
-    fixed, region = reference.level(5, 2)
-    moving = blurred(moving, 2)
-    candidates = [None, _transform(pose), _transform(pose, field)]
-    placed = [resample(moving, fixed.grid, -1, each).array for each in candidates]
+    # Shading lets mutual information gain from a wrong move, so the judge is another measure.
+    candidates = [None, sitk.AffineTransform(pose[:3, :3].ravel().tolist(), pose[:3, 3].tolist()), deformed]
+    fixed, region = reference.level(4, 1.5)
+    moving = blurred(moving, 1.5)
+    placed = [resample(moving, fixed.grid, np.nan, each).array for each in candidates]
     best = 0
     for number in (1, 2):
-        both = region & (placed[best] >= 0) & (placed[number] >= 0)
-        before, after = (information(fixed.array[both], placed[each][both]) for each in (best, number))
+        progress.check()
+        both = region & ~ndimage.maximum_filter(np.isnan(placed[best] + placed[number]), 3)
+        before, after = (_shared_edges(fixed.array, placed[each], both) for each in (best, number))
         if np.count_nonzero(both) < FEWEST_SAMPLES or after > _WORTHWHILE * before:
             best = number
     return candidates[best]
 
 
+def _shared_edges(one: np.ndarray, other: np.ndarray, region: np.ndarray) -> float:
+    """The sum of squared cosines between the two images' gradients, with faint ones counted less."""
+    if not region.any():
+        return 0.0
+    normals = []
+    for image in (one, other):
+        slopes = np.array([ndimage.correlate1d(image, [-1, 0, 1], axis)[region] for axis in range(3)])
+        strength = np.square(slopes).sum(axis=0)
+        normals.append(slopes / np.sqrt(strength + np.median(strength) + 1e-12))
+    return float(np.square((normals[0] * normals[1]).sum(axis=0)).sum())
+
+
 def _find_pose(reference: Reference, moving: Volume, progress: Progress) -> np.ndarray:
-    starts = [np.eye(4), *map(shifting, likely_shifts(reference, moving, 4, progress))]
+    """Refine the headers' pose and the likeliest shifts. With no clear winner, search with MR1 tilted too."""
     coarse = RigidLevel(reference, moving, 8, 3)
-    pose, evidence = max((coarse.refine(start, 20, progress) for start in starts), key=lambda found: found[1])
+
+    def refined(starts: list[np.ndarray]) -> list[tuple[np.ndarray, float]]:
+        return [coarse.refine(start, 20, progress) for start in starts]
+
+    found = refined([np.eye(4), *likely_poses(reference, moving, np.eye(3), 4, progress)])
+    pose, evidence = max(found, key=itemgetter(1))
+    rivals = [each for other, each in found if _apart_mm(other, pose, reference.image.grid) > _MARGIN_MM]
+    if evidence < _CLEAR_LEAD * max(rivals, default=0):
+        for tilt in Rotation.from_rotvec(np.vstack([np.eye(3), -np.eye(3)]) * _TILT_DEGREES, degrees=True).as_matrix():
+            found += refined(likely_poses(reference, moving, tilt, 2, progress))
+        pose, evidence = max(found, key=itemgetter(1))
     if evidence <= 0:
         raise PseudoCTError("It has too little in common with mr1 to be registered. Is it a whole 3D image?")
     return pose
 
 
-def _transform(pose: np.ndarray, field: sitk.Image | None = None) -> sitk.Transform:
-    rigid = sitk.AffineTransform(pose[:3, :3].ravel().tolist(), pose[:3, 3].tolist())
-    return rigid if field is None else sitk.CompositeTransform([rigid, sitk.DisplacementFieldTransform(field)])
+def _apart_mm(pose: np.ndarray, other: np.ndarray, grid: Grid) -> float:
+    """How far apart two poses put the centre of `grid`."""
+    return float(np.linalg.norm((pose - other) @ [*grid.corners().mean(axis=0), 1]))

@@ -9,20 +9,26 @@ from PseudoCTLib.core.progress import Progress
 from PseudoCTLib.core.resampling import resample
 from PseudoCTLib.core.volume import Grid, Volume
 from PseudoCTLib.preprocessing.registration.levels import Reference, blurred
+from PseudoCTLib.preprocessing.registration.rigid import shifting
 
 _CLASSES = 4
 _FINEST_MM = 7.0
 _MOST_SHIFTS = 1_000_000
 
 
-def likely_shifts(reference: Reference, moving: Volume, count: int, progress: Progress) -> list[np.ndarray]:
-    """The `count` best shifts in LPS mm from the reference to `moving`, wherever the two headers put them."""
-    extents = [np.ptp(image.grid.corners(), axis=0) for image in (reference.image, moving)]
+def likely_poses(
+    reference: Reference, moving: Volume, rotation: np.ndarray, count: int, progress: Progress
+) -> list[np.ndarray]:
+    """The `count` best poses with that rotation, wherever the two headers put the images."""
+    turn = np.eye(4)
+    turn[:3, :3] = rotation
+    fixed = Volume(reference.image.array, Grid.from_affine(reference.region.shape, turn @ reference.image.grid.affine))
+    extents = [np.ptp(image.grid.corners(), axis=0) for image in (fixed, moving)]
     spacing_mm = max(_FINEST_MM, float(np.prod(sum(extents)) / _MOST_SHIFTS) ** (1 / 3))
-    fixed_grid, moving_grid = (_upright(image.grid, spacing_mm) for image in (reference.image, moving))
+    fixed_grid, moving_grid = (_upright(image.grid, spacing_mm) for image in (fixed, moving))
     shape = [fft.next_fast_len(a + b, real=True) for a, b in zip(fixed_grid.shape, moving_grid.shape, strict=True)]
-    region = resample(reference.image.with_array(reference.region), fixed_grid).array
-    fixed_spectra = [fft.rfftn(each * region, shape).conj() for each in _classes(reference.image, fixed_grid)]
+    region = resample(fixed.with_array(reference.region), fixed_grid).array
+    fixed_spectra = [fft.rfftn(each * region, shape).conj() for each in _classes(fixed, fixed_grid)]
     progress.check()
     moving_spectra = [fft.rfftn(each, shape) for each in _classes(moving, moving_grid)]
 
@@ -40,7 +46,7 @@ def likely_shifts(reference: Reference, moving: Volume, count: int, progress: Pr
     peaks = np.argwhere(evidence == ndimage.maximum_filter(evidence, 5, mode="wrap"))
     best = peaks[np.argsort(-evidence[tuple(peaks.T)], kind="stable")[:count]]
     best = np.where(best < moving_grid.shape, best, best - shape)
-    return list(moving_grid.to_lps(best[:, ::-1]) - fixed_grid.origin)
+    return [shifting(shift) @ turn for shift in moving_grid.to_lps(best[:, ::-1]) - fixed_grid.origin]
 
 
 def _upright(grid: Grid, spacing_mm: float) -> Grid:

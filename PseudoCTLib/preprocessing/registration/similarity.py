@@ -69,12 +69,6 @@ def pointwise_information(fixed: np.ndarray, moving: np.ndarray) -> np.ndarray:
     return _tables(np.bincount(fixed * _BINS + moving, minlength=_BINS**2))[1]
 
 
-def information(fixed: np.ndarray, moving: np.ndarray) -> float:
-    """The mutual information in nats of pairs of shades."""
-    joint, pointwise = _tables(np.bincount(bins_of(fixed) * _BINS + bins_of(moving), minlength=_BINS**2))
-    return float((joint * pointwise).sum())
-
-
 def within(positions: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """Which of the indices `[(k, j, i), sample]` an image of that shape covers."""
     return ((positions >= -0.5) & (positions <= np.array(shape)[:, None] - 0.5)).all(axis=0)

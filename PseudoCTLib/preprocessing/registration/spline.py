@@ -18,10 +18,7 @@ class Lattice:
     """
 
     def __init__(self, grid: Grid, spacing_mm: float) -> None:
-        extent = np.multiply(grid.shape[::-1], grid.spacing)
-        size = np.ceil(extent / spacing_mm) + 3
-        origin = grid.corners().mean(axis=0) - grid.axes @ (size - 1) * spacing_mm / 2
-        self.grid = Grid(tuple(size[::-1]), (spacing_mm,) * 3, tuple(origin), grid.direction)
+        self.grid = surrounding(grid, spacing_mm, 1)
         self._spacing_mm = spacing_mm
         k, j, i = np.ix_(*(2 - 2 * np.cos(np.pi * np.arange(n) / n) for n in self.grid.shape))
         self._bending_spectrum = ((k + j + i) ** 2 / spacing_mm**4).astype(np.float32)
@@ -79,6 +76,13 @@ class Lattice:
         """Spread a force as a stiff sheet would, over about `reach_mm`."""
         spectrum = fft.dctn(gradient, axes=(1, 2, 3), norm="ortho")
         return fft.idctn(spectrum / (1 + reach_mm**4 * self._bending_spectrum), axes=(1, 2, 3), norm="ortho")
+
+
+def surrounding(grid: Grid, spacing_mm: float, spare: int) -> Grid:
+    """Cubic voxels on the axes of `grid`, with `spare` or more of them past each of its faces."""
+    size = np.ceil(np.multiply(grid.shape[::-1], grid.spacing) / spacing_mm) + 1 + 2 * spare
+    origin = grid.corners().mean(axis=0) - grid.axes @ (size - 1) * spacing_mm / 2
+    return Grid(tuple(size[::-1]), (spacing_mm,) * 3, tuple(origin), grid.direction)
 
 
 def spread(weights: Sequence[sparse.sparray], values: np.ndarray, axes: Sequence[int] = (2, 1, 0)) -> np.ndarray:
