@@ -56,7 +56,7 @@ class Patient:
 
     def around_body(self, margin_mm: float) -> "Patient":
         """Without the air that is far from the body in every slice."""
-        box = (slice(None), *bounding_box(self.body.any(axis=0), math.ceil(margin_mm / self.grid.spacing[0])))
+        box = (slice(None), *bounding_box(self.body, math.ceil(margin_mm / self.grid.spacing[0]))[1:])
         return Patient(self.grid.crop(box), self.density[box], self.body[box], self.covered[box], self.cut[box])
 
 

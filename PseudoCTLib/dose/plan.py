@@ -21,6 +21,7 @@ _AROUND_BODY_MM = 15.0
 # Beams are kept ready for the next CT, at about 16 bytes a voxel each.
 _MAX_BEAM_VOXELS = 120_000_000
 _TARGET_STEP_MM = 1.5
+_LARGEST_TARGET_LITRES = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,9 +129,11 @@ def require_same_frame(one: Source, other: Source, what: str) -> None:
 
 def _points_in(target: Volume) -> np.ndarray:
     """Points that fill the target evenly, closely enough to cast a shadow without holes."""
+    litres = np.count_nonzero(target.array > 0) * target.grid.voxel_mm3 / 1e6
+    if not 0 < litres <= _LARGEST_TARGET_LITRES:
+        fault = f"holds {litres:.0f} litres; the limit is {_LARGEST_TARGET_LITRES}" if litres else "is empty"
+        raise PseudoCTError(f"{_called('target', target)}: It {fault}.")
     voxels = np.argwhere(target.array > 0)[:, ::-1]
-    if not len(voxels):
-        raise PseudoCTError(f"{_called('target', target)}: It is empty.")
     parts = np.ceil(np.divide(target.grid.spacing, _TARGET_STEP_MM)).astype(int)
     offsets = (np.argwhere(np.ones(parts)) + 0.5) / parts - 0.5
     return target.grid.to_lps((voxels[:, None] + offsets).reshape(-1, 3))

@@ -1,5 +1,6 @@
 """What a ray meets: water-equivalent depth, and digitally reconstructed radiographs (DRRs)."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -20,7 +21,7 @@ _KILOVOLTAGE = DensityCurve(((-1000, 0), (100, 1.1), (1000, 4.5), (3000, 9)))
 def water_equivalent_depths(patient: Patient, point: np.ndarray) -> np.ndarray:
     """mm of water from the skin to `point`, from each of `DEPTH_DIRECTIONS` (0 is anterior, 90 left)."""
     i, j, k = patient.grid.to_ijk(point)
-    steps = np.arange(0.125, np.hypot(*patient.grid.shape[1:]), 0.25)
+    steps = np.arange(0.125, math.hypot(*patient.grid.shape[1:]), 0.25)
     x, y = np.transpose([beam_axes(direction)[0] for direction in DEPTH_DIRECTIONS])
     indices = [j - np.outer(y, steps), i - np.outer(x, steps)]
     samples = ndimage.map_coordinates(patient.density[round(k)], indices, order=1)

@@ -79,7 +79,8 @@ def compare_with_plan(
     patient, dose, flags = plan.recalculate(pseudo_ct, progress=progress.part(0, 0.4))
     reference, grid = plan.patient, patient.grid
     scored = reference.body if body is None else reference.body & _on_dose_grid(body, plan.dose)
-    if (missed := np.count_nonzero(scored & ~patient.covered) / max(np.count_nonzero(scored), 1)) > 0:
+    if (scored & ~patient.covered).any():
+        missed = np.mean(~patient.covered[scored])
         flags += (Flag("uncovered", f"The pseudo-CT does not reach {missed:.1%} of the body, which is not scored."),)
     both = reference.covered & patient.covered
     dice = 2 * np.sum(reference.body & patient.body) / (np.sum(reference.body & both) + np.sum(patient.body & both))
@@ -169,6 +170,6 @@ def _histograms(
             flags.append(Flag("no-histogram", f"The structure {name} has no DVH. {error}"))
             continue
         if (share := max(pair.reference.uncovered, pair.evaluated.uncovered)) > 0.01:
-            message = f"{share:.0%} of the structure {name} lies beyond the dose grid; its DVH is of the rest."
+            message = f"{share:.0%} or more of the structure {name} lies beyond the dose grid; its DVH is of the rest."
             flags.append(Flag("partial-histogram", message))
     return pairs, tuple(flags)

@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -58,7 +59,8 @@ def phantom_case(
         ct_grid = _centred(tuple(round(1.2 * n) for n in shape), _CT_FIELD_OF_VIEW_MM)
         hu = _deformation(number, seed).apply(Volume(hu, drawn), ct_grid) + scanners.couch(ct_grid)
     ct = Volume(scanners.scan_ct(hu, _random(number, seed, _CT)), ct_grid)
-    return Case(_label(number), mr, ct, **{role: Volume(mask[seen], grid) for role, mask in anatomy.masks.items()})
+    masks: dict[str, Any] = {role: Volume(mask[seen], grid) for role, mask in anatomy.masks.items()}
+    return Case(_label(number), mr, ct, **masks)
 
 
 def phantom_cohort(

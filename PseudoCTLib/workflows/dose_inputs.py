@@ -1,6 +1,7 @@
 """What the dose jobs read besides images: structures, and a density curve."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from PseudoCTLib.io.tables import read_table
 
 # Contours are filled on pixels of about this size, since a dose grid's own are too coarse for a DVH.
 _CONTOUR_PIXEL_MM = 1.25
+_BORDER_MM = 15.0
 
 
 def read_density_curve(path: PathLike) -> DensityCurve:
@@ -39,9 +41,11 @@ def files_of(*specs: PathLike | None) -> list[Path]:
 
 
 def for_contours(dose: Volume) -> Volume:
-    """An empty image over a dose, finer within its planes."""
+    """An empty image over a dose, finer within its planes, and larger so that a structure is seen to leave the dose."""
+    border = np.ceil(np.divide(_BORDER_MM, dose.grid.spacing)).clip(1, 20).astype(int)
+    wider = replace(dose.grid, shape=tuple(2 * border[::-1] + dose.grid.shape), origin=tuple(dose.grid.to_lps(-border)))
     parts = np.ceil(np.divide(dose.grid.spacing[:2], _CONTOUR_PIXEL_MM) - 0.01).clip(1, 4).astype(int)
-    grid = subdivided(dose.grid, (*parts, 1))
+    grid = subdivided(wider, (*parts, 1))
     return Volume(np.broadcast_to(np.uint8(0), grid.shape), grid, dose.source)
 
 

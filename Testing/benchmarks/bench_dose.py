@@ -211,7 +211,7 @@ def pymedphys():
         print(
             f"{criteria}, {name}, {ours.tested.sum():,} points: ours {ours.pass_rate:.2f}%, pymedphys"
             f" {100 * theirs[ours.tested].mean():.2f}%, and {100 * finer[ours.tested].mean():.2f}% with a finer step;"
-            f" under the skin ours {100 * np.mean(ours.map.array[deep] <= 1):.2f}%, its {100 * theirs[deep].mean():.2f}%",
+            f" under the skin {100 * np.mean(ours.map.array[deep] <= 1):.2f}% and {100 * theirs[deep].mean():.2f}%",
             flush=True,
         )
 

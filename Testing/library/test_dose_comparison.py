@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 
 import numpy as np
+import pydicom
 import pytest
 
 from PseudoCTLib.core.errors import Cancelled, PseudoCTError
@@ -174,8 +175,6 @@ def test_a_dose_is_never_written_over_its_ct(pseudoct, files):
 
 
 def test_a_planning_systems_doses_are_compared_with_its_structures(pseudoct, data, tmp_path):
-    import pydicom
-
     folder = data / "planning-system-rt"
     scaled = pydicom.dcmread(folder / "rtdose.dcm")
     scaled.DoseGridScaling = f"{scaled.DoseGridScaling * 1.03:.8g}"
@@ -187,3 +186,10 @@ def test_a_planning_systems_doses_are_compared_with_its_structures(pseudoct, dat
     scaled.FrameOfReferenceUID = "1.2.3"
     scaled.save_as(tmp_path / "scaled.dcm")
     assert "frames of reference" in pseudoct("compare", *arguments, refused=True).output
+
+
+def test_contours_that_leave_a_dose_are_flagged(pseudoct, data, tmp_path):
+    folder, half = data / "planning-system-rt", tmp_path / "half.nrrd"
+    write_image(read_image(folder / "rtdose.dcm").crop(np.s_[:35, :, :]), half)
+    result = pseudoct("compare", half, half, "--structures", f"{folder / 'rtss.dcm'}::Lt Lung")
+    assert "Lt Lung lies beyond the dose grid" in result.stderr
