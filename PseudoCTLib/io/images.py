@@ -1,6 +1,5 @@
 """Images and masks, from and to NIfTI, NRRD and MetaImage files, and from DICOM."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,12 +9,7 @@ from PseudoCTLib.core.errors import PseudoCTError, naming
 from PseudoCTLib.core.volume import Volume
 from PseudoCTLib.io import image_files, segmentation_file
 from PseudoCTLib.io.output import PathLike, outputs
-
-
-def split_name(spec: PathLike) -> tuple[Path, str]:
-    """`PATH::NAME` picks a segment, a structure or a series out of a file or folder that has several."""
-    path, _, name = os.fspath(spec).partition("::")
-    return Path(path), name.strip()
+from PseudoCTLib.io.specs import split_name
 
 
 def read_image(spec: PathLike) -> Volume:

@@ -63,7 +63,10 @@ def scan_folder(
             for name in dict.fromkeys([*headings, *(name for row in rows for name in row)])
             if any(name in row for row in rows)
         ]
-        write_cohort_table(({name: row.get(name, "") for name in used} for row in rows), staged, Path(table).parent)
+        try:
+            write_cohort_table(({name: row.get(name, "") for name in used} for row in rows), staged, Path(table).parent)
+        except UnicodeEncodeError as error:
+            raise PseudoCTError(f"A name in {folder} is not valid text, so no table can hold it. Rename it.") from error
     return Scan(
         len(files),
         tuple(row["case"] for row in rows),

@@ -12,12 +12,11 @@ from dicom_writer import dataset, decimals, save, slices, write_series
 from hypothesis import given
 from hypothesis import strategies as st
 from pydicom import uid
-from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from PseudoCTLib.core.errors import Cancelled, PseudoCTError
 from PseudoCTLib.core.progress import Progress
-from PseudoCTLib.core.resampling import from_itk
+from PseudoCTLib.core.resampling import from_itk, resample
 from PseudoCTLib.core.volume import Grid, Volume
 from PseudoCTLib.io.dicom.volumes import find_series, read_volume
 from PseudoCTLib.io.images import read_image
@@ -257,6 +256,19 @@ def test_transfer_syntaxes_decode_as_pydicom_has_them(name):
     np.testing.assert_array_equal(find_series(path).frames[0].pixels.read()[0], pydicom.dcmread(path).pixel_array)
 
 
+@pytest.mark.parametrize("syntax", [uid.RLELossless, uid.JPEGLSLossless])
+def test_a_compressed_ct_is_exact_and_a_slice_that_is_cut_off_is_named(tmp_path, syntax):
+    datasets = slices(noise(low=-1000), "CT")
+    paths = save(datasets, tmp_path)
+    for each in datasets:
+        each.compress(syntax)
+    save(datasets, tmp_path)
+    assert_same(read_image(tmp_path), noise(low=-1000))
+    paths[3].write_bytes(paths[3].read_bytes()[:-40])
+    with pytest.raises(PseudoCTError, match=f"{paths[3].name}.*cut off"):
+        read_image(tmp_path)
+
+
 def test_deflated_files_and_files_with_no_preamble_are_read(tmp_path):
     save(slices(noise()), tmp_path / "deflated", syntax=uid.DeflatedExplicitVRLittleEndian)
     for k, each in enumerate(slices(noise())):
@@ -334,13 +346,18 @@ def test_a_vendors_tilted_slices_stay_where_their_headers_put_them(data):
     for path in (data / "vendor-dicom" / "ct-gantry-tilt").iterdir():
         plane = from_itk(sitk.ReadImage(str(path)))
         k = round(read.grid.to_ijk(plane.grid.origin)[2])
-        centres = [
-            each.grid.to_lps(ndimage.center_of_mass(each.array + 1000.0)[::-1])
-            for each in (plane, read.crop(np.s_[k : k + 1, :, :]))
-        ]
-        assert np.linalg.norm(centres[0] - centres[1]) < 0.02
+        middle = read.crop(np.s_[k : k + 1, 20:-20, :])
+        np.testing.assert_allclose(middle.array, resample(plane, middle.grid).array, atol=0.1)
 
 
 def test_a_vendors_series_with_a_gap_is_refused(data):
     with pytest.raises(PseudoCTError, match=r"between z = 28.11 mm and z = 38.11 mm"):
         read_image(data / "vendor-dicom" / "ct-uneven-slices")
+
+
+def test_a_jpeg_stream_that_ends_in_zeros_is_refused(data, tmp_path):
+    datasets = [pydicom.dcmread(path) for path in (data / "vendor-dicom" / "jpeg-lossless").iterdir()]
+    datasets[1].PixelData = datasets[1].PixelData[:-999] + bytes(999)
+    save(datasets, tmp_path)
+    with pytest.raises(PseudoCTError, match=r"0001.dcm.*cut off"):
+        read_image(tmp_path)

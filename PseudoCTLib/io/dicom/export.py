@@ -17,8 +17,8 @@ from PseudoCTLib.io.dicom.encoding import encode_file, new_uid
 from PseudoCTLib.io.dicom.masks import read_structure, structures_in
 from PseudoCTLib.io.dicom.scanner import Scanner, require_plain_text
 from PseudoCTLib.io.dicom.volumes import LOWEST_HU, find_series, first_elements, read_series, read_volume
-from PseudoCTLib.io.images import split_name
 from PseudoCTLib.io.output import PathLike, outputs
+from PseudoCTLib.io.specs import split_name
 from PseudoCTLib.preprocessing.inspection import require_finite
 
 # Stored values stay below 2**15, since some readers take them for signed.

@@ -1,5 +1,6 @@
 """CT in HU, MR and RTDOSE in Gy, from a folder, a file or a list of files."""
 
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,12 +15,15 @@ from PseudoCTLib.core.volume import AIR_HU, Grid, Volume
 from PseudoCTLib.io.dicom.catalogue import catalogue, files_under
 from PseudoCTLib.io.dicom.elements import Elements, read_header
 from PseudoCTLib.io.dicom.frames import Frame
+from PseudoCTLib.io.dicom.pixels import read_files
 from PseudoCTLib.io.dicom.series import Series, choose_series, grouped
 from PseudoCTLib.io.dicom.stacking import Stack
 from PseudoCTLib.io.output import PathLike
 
 # The ordinary CT scale. Nothing that was scanned lies below it.
 LOWEST_HU, _HIGHEST_HU = -1024, 3071
+# Few enough to stay in the cache and to be decoded between two looks at the Stop button.
+_BATCH_PIXELS = 1_700_000
 
 
 def find_series(
@@ -89,15 +93,15 @@ def _stored_values(frames: Sequence[Frame], progress: Progress) -> np.ndarray:
     stored = np.empty(shape, np.result_type(*{frame.pixels.dtype for frame in frames}))
 
     def read(files: list[list[int]]) -> None:
-        for slices in files:
-            progress.check()
-            values = frames[slices[0]].pixels.read()
+        progress.check()
+        for slices, values in zip(files, read_files([frames[slices[0]].pixels for slices in files]), strict=True):
             for k in slices:
                 stored[k] = values[frames[k].index]
 
     by_file = grouped(range(len(frames)), lambda k: frames[k].pixels.path)
     progress.report(0, "Reading pixels")
-    map_threads(read, [by_file[start : start + 4] for start in range(0, len(by_file), 4)])
+    batch = max(_BATCH_PIXELS // math.prod(frames[0].pixels.shape), 1)
+    map_threads(read, [by_file[start : start + batch] for start in range(0, len(by_file), batch)])
     return stored
 
 

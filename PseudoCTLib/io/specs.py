@@ -1,0 +1,12 @@
+"""How a user names one thing inside a file or folder."""
+
+import os
+from pathlib import Path
+
+from PseudoCTLib.io.output import PathLike
+
+
+def split_name(spec: PathLike) -> tuple[Path, str]:
+    """`PATH::NAME` picks a segment, a structure or a series out of a file or folder that has several."""
+    path, _, name = os.fspath(spec).partition("::")
+    return Path(path), name.strip()
