@@ -145,7 +145,7 @@ class CohortLogic:
     def library_cohort(self, recipe: Recipe) -> Cohort:
         """The cohort as the library takes it: a case in the scene is copied now, and any other is read when needed."""
         contrasts, entries = self._workspace.cohort_contrasts, []
-        for case in self.cases:
+        for case in self._named_apart():
             included, load = self.is_included(case), partial(load_case, case.label, case.files)
             if included and case.mr1:
                 load = partial(case.snapshot(len(contrasts)).for_recipe, recipe)
@@ -174,8 +174,17 @@ class CohortLogic:
             else self._workspace.jobs.run(partial(cohort_files.read_case, label, files), finish, [case.node])
         )
 
+    def _named_apart(self) -> list[SceneCase]:
+        """An imported scene may bring labels that are here already."""
+        taken = set()
+        for case in self.cases:
+            if case.label in taken:
+                case.node.SetName(self._workspace.scene.GenerateUniqueName(case.label))
+            taken.add(case.label)
+        return self.cases
+
     def _columns(self) -> list[str]:
         return [*mr_columns(len(self._workspace.cohort_contrasts)), "ct"]
 
     def _writer(self, table: PathLike) -> Callable[[Progress], list[Stored]]:
-        return partial(cohort_files.write_cohort, [Stored.of(case) for case in self.cases], Path(table))
+        return partial(cohort_files.write_cohort, [Stored.of(case) for case in self._named_apart()], Path(table))

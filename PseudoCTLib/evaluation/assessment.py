@@ -10,7 +10,7 @@ from PseudoCTLib.core.errors import Flag, PseudoCTError, naming
 from PseudoCTLib.core.prepared import PreparedCase
 from PseudoCTLib.core.progress import Progress
 from PseudoCTLib.core.resampling import coverage, resample
-from PseudoCTLib.core.volume import AIR_HU, Volume
+from PseudoCTLib.core.volume import AIR_HU, Volume, bounding_box
 from PseudoCTLib.dose.settings import PlanSettings
 from PseudoCTLib.evaluation.dose_comparison import compare_case, compare_doses
 from PseudoCTLib.evaluation.image_quality import Quality, Reference
@@ -99,8 +99,9 @@ def worst_slice(case: PreparedCase, pseudo_ct: np.ndarray) -> WorstSlice:
     counts = np.count_nonzero(included, axis=(1, 2))
     errors = (np.abs(pseudo_ct - case.ct) * included).sum(axis=(1, 2)) / np.maximum(counts, 1)
     k = int(np.argmax(errors * (counts > counts.max() / 4)))  # a sliver of a slice shows nothing
-    planes = (array[k].copy() for array in (case.ct, pseudo_ct, case.regions, case.body & ~included))
-    return WorstSlice(k, float(errors[k]), case.grid.sampling[1:], tuple(mr[k].copy() for mr in case.mr), *planes)
+    box = (k, *bounding_box(case.body[k], 4))
+    planes = (array[box].copy() for array in (case.ct, pseudo_ct, case.regions, case.body & ~included))
+    return WorstSlice(k, float(errors[k]), case.grid.sampling[1:], tuple(mr[box].copy() for mr in case.mr), *planes)
 
 
 def _on_case(case: PreparedCase, name: str, pseudo_ct: Volume) -> Volume:

@@ -18,6 +18,8 @@ from PseudoCTLib.methods.zones import PARENT_ZONE, ZONE_NAMES, zone_map
 _MOST_BINS = 2_000_000
 # Of robustly normalised intensities. Brighter voxels share the last bin, so none can stretch the others.
 _ROBUST_TOP = 1.5
+# Unless gas is fitted, a dark voxel away from bone becomes neither gas nor bone, however few the training had.
+_SOFT_LIMITS_HU = {"soft": (-200, 200), "skin": (-1000, 200)}
 
 
 def default_bins(contrasts: int) -> int:
@@ -90,7 +92,9 @@ class BinnedMethod(ABC):
             x = np.stack([contrast[inside] for contrast in mr])
             x *= scale
             x -= 1
-            hu[inside] = self.evaluate(table, np.clip(x, -1, 1, out=x))
+            values = self.evaluate(table, np.clip(x, -1, 1, out=x))
+            limits = _SOFT_LIMITS_HU.get(self.zones[number - 1]) if self.recipe.gas != "fitted" else None
+            hu[inside] = np.clip(values, *limits) if limits else values
         return hu
 
     def predict(self, parameters: Parameters, case: PreparedCase, progress: Progress) -> Estimate:

@@ -1,0 +1,147 @@
+"""Inside Slicer: runs a scenario, and gives it hands to press real controls with."""
+
+import os
+import runpy
+import time
+import traceback
+from pathlib import Path
+
+import ctk
+import qt
+import slicer
+
+
+def path(name):
+    return Path(os.environ[f"PSEUDOCT_{name.upper()}"])
+
+
+def run(scenario):
+    def start():
+        status = 1
+        try:
+            if window := slicer.util.mainWindow():
+                window.setGeometry(0, 0, 1440, 900)
+            runpy.run_path(str(Path(__file__).with_name("scenarios") / f"{scenario}.py"))
+            log = slicer.app.errorLogModel()
+            errors = [log.logEntryDescription(n) for n in range(log.logEntryCount()) if is_python_error(log, n)]
+            assert not errors, errors
+            print("Scenario passed")
+            status = 0
+        except BaseException:
+            traceback.print_exc()
+            screenshot(f"{scenario}-failed")
+        slicer.mrmlScene.Clear()
+        slicer.util.exit(status)
+
+    qt.QTimer.singleShot(0, start)
+
+
+def is_python_error(log, row):
+    level, origin = (log.logEntryData(row, column) for column in (log.LogLevelColumn, log.OriginColumn))
+    return (
+        origin in ("Python", "Stream")
+        and level in ("Error", "Critical")
+        and "Traceback" in log.logEntryDescription(row)
+    )
+
+
+def open_panel():
+    slicer.util.selectModule("PseudoCT")
+    idle(0.2)
+    return panel()
+
+
+def panel():
+    return slicer.util.getModuleWidget("PseudoCT").panel
+
+
+def idle(seconds=0.1, until=lambda: False):
+    """Let the application's own event loop run. Gives the longest that the window went without an answer."""
+    loop, timer, ticks = qt.QEventLoop(), qt.QTimer(), [time.monotonic()]
+
+    def tick():
+        ticks.append(time.monotonic())
+        if until() or ticks[-1] > ticks[0] + seconds:
+            loop.quit()
+
+    timer.connect("timeout()", tick)
+    timer.start(10)
+    loop.exec()
+    timer.stop()
+    return max(later - earlier for earlier, later in zip(ticks, ticks[1:], strict=False))
+
+
+def finish():
+    frozen = idle(600, lambda: not panel().jobs.busy)
+    idle()
+    assert not panel().refusal, panel().refusal
+    return frozen
+
+
+def turn_to(control):
+    """Open the tab and the section that hold a control."""
+    idle(0.05)
+    tabs, parent = panel().ui.tabs, control
+    while parent is not None:
+        if tabs.indexOf(parent) >= 0:
+            tabs.setCurrentWidget(parent)
+        if isinstance(parent, ctk.ctkCollapsibleButton):
+            parent.collapsed = False
+        parent = parent.parentWidget()
+    idle(0.02)
+    assert control.visible and control.enabled, f"{control.objectName}: {control.toolTip}"
+
+
+def press(button, *answers, wait=True):
+    """`answers` are for the dialogs that open: a path for a file dialog, or True for a question."""
+    turn_to(button)
+    waiting, timer = list(answers), qt.QTimer()
+
+    def answer():
+        dialog = slicer.app.activeModalWidget()
+        if isinstance(dialog, qt.QFileDialog) and waiting:
+            dialog.findChild("QLineEdit", "fileNameEdit").text = str(waiting.pop(0))
+            dialog.accept()
+        elif isinstance(dialog, qt.QMessageBox):
+            dialog.button(qt.QMessageBox.Ok).click()
+
+    timer.connect("timeout()", answer)
+    timer.start(100)
+    start = time.monotonic()
+    button.click()
+    timer.stop()
+    assert not waiting, panel().refusal
+    if wait:
+        frozen = finish()
+        print(f"{button.text} took {time.monotonic() - start:.2f} s; the window stood still for {frozen:.2f} s at most")
+
+
+def pick(box, choice):
+    """Choose a node, or an entry by the start of its text, as a click in the list does."""
+    turn_to(box)
+    if isinstance(box, slicer.qMRMLNodeComboBox):
+        box.setCurrentNode(choice)
+        box = box.findChild("QComboBox")
+    else:
+        box.currentIndex = box.findText(choice, qt.Qt.MatchStartsWith)
+    assert box.currentIndex >= 0, choice
+    box.activated(box.currentIndex)
+    finish()
+
+
+def click_case(row):
+    turn_to(table := panel().cohort.ui.casesTable)
+    table.cellClicked(row, 1)
+    finish()
+
+
+def screenshot(name):
+    if (folder := os.environ.get("PSEUDOCT_SCREENSHOTS")) and slicer.util.mainWindow():
+        idle(0.3)
+        slicer.util.forceRenderAllViews()
+        ctk.ctkWidgetsUtils.grabWidget(slicer.util.mainWindow()).save(str(Path(folder, f"{name}.png")))
+
+
+def assert_fits():
+    """No tab may widen Slicer's module panel, which is about 480 pixels on a laptop."""
+    assert panel().widget.minimumSizeHint.width() <= 460, panel().widget.minimumSizeHint.width()

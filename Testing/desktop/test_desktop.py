@@ -1,0 +1,95 @@
+"""The module in the real application, which `SLICER_EXECUTABLE` names. Each test runs one script of `scenarios`.
+
+`PSEUDOCT_SCREENSHOTS` names a folder for a picture of each step. `SLICER_DIR` names Slicer's build tree.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from dicom_writer import write_case
+
+from PseudoCTLib import load_model, phantom_case, read_image
+
+HERE = Path(__file__).resolve().parent
+CHECKOUT = HERE.parents[1]
+SLICER = os.environ.get("SLICER_EXECUTABLE")
+
+pytestmark = pytest.mark.skipif(not SLICER, reason="SLICER_EXECUTABLE names no Slicer application")
+
+
+@pytest.fixture
+def run(tmp_path):
+    def in_slicer(scenario, *options, module=CHECKOUT / "PseudoCT", **paths):
+        screen = (
+            ["xvfb-run", "-a", "-s", "-screen 0 1440x900x24"]
+            if sys.platform == "linux" and "DISPLAY" not in os.environ
+            else []
+        )
+        code = f"import sys; sys.path.append({str(HERE)!r}); import driver; driver.run({scenario!r})"
+        command = [*screen, SLICER, "--no-splash", "--disable-settings", "--ignore-slicerrc", *options]
+        command += ["--additional-module-paths", str(module), "--python-code", code]
+        environment = os.environ | {
+            f"PSEUDOCT_{name.upper()}": str(path) for name, path in {"scratch": tmp_path, **paths}.items()
+        }
+        done = subprocess.run(command, env=environment, cwd=tmp_path, capture_output=True, text=True, timeout=900)
+        log = done.stdout + done.stderr
+        print(log)
+        assert done.returncode == 0 and "Scenario passed" in log and "Traceback" not in log
+
+    return in_slicer
+
+
+def test_the_physicist_s_path_and_then_the_clinician_s_on_real_patients(run, data, tmp_path):
+    run("physicist", data=data)
+    assert load_model(tmp_path / "model.pct").profile.cases == 17
+    run("clinician", data=data)
+
+
+def test_phantoms_from_sample_data_to_dose_and_a_scene_that_reopens(run):
+    run("phantoms")
+
+
+def test_stop_and_a_scene_that_changes_during_a_job(run):
+    run("interruptions")
+
+
+def test_an_mr_from_the_dicom_database_is_exported_with_one_button(run, on_disk, tmp_path):
+    series = write_case(phantom_case(5, shape=(12, 80, 96)), tmp_path / "exports")
+    run("dicom", cohort=on_disk)
+    assert read_image(tmp_path / "out").source.frame_of_reference == read_image(series["mr1"]).source.frame_of_reference
+
+
+def test_a_network_proposes_bone_and_the_report_is_written(run, on_disk):
+    run("network_and_report", cohort=on_disk)
+
+
+def test_reload_and_test(run):
+    run("reload")
+
+
+def test_the_documented_script_runs_with_no_main_window(run, on_disk):
+    run("no_window", "--no-main-window", cohort=on_disk)
+
+
+@pytest.mark.skipif("SLICER_DIR" not in os.environ, reason="SLICER_DIR names no build tree of Slicer")
+def test_the_installed_tree_is_complete_and_its_tests_are_registered(run, on_disk, tmp_path):
+    build, installed = tmp_path / "build", tmp_path / "installed"
+    for arguments in (
+        ["-S", CHECKOUT, "-B", build, f"-DSlicer_DIR={os.environ['SLICER_DIR']}", "-DCMAKE_BUILD_TYPE=Release"],
+        ["--build", build],
+        ["--install", build, "--prefix", installed],
+    ):
+        subprocess.run(["cmake", *arguments], check=True)
+    assert "py_PseudoCT" in subprocess.check_output(["ctest", "-N"], cwd=build, text=True)
+    shutil.rmtree(build)
+    module = next(installed.rglob("PseudoCT.py")).parent
+    for folder, target in ((CHECKOUT / "PseudoCT", module), (CHECKOUT / "PseudoCTLib", module / "PseudoCTLib")):
+        wanted = [
+            path.relative_to(folder) for path in folder.rglob("*") if path.suffix in (".py", ".ui", ".png", ".html")
+        ]
+        assert [path for path in wanted if not (target / path).exists()] == []
+    run("reload", module=module)

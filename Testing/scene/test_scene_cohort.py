@@ -1,0 +1,157 @@
+"""The physicist's work, and what a scene keeps."""
+
+import numpy as np
+import pytest
+import slicer
+from PseudoCTScene import segments
+from PseudoCTScene.jobs import BackgroundJobs
+from PseudoCTScene.logic import Logic
+
+from PseudoCTLib import Cancelled, Cohort, PseudoCTError, cross_validate, load_cohort, load_model, train
+
+
+def volumes_in(scene):
+    return scene.GetNumberOfNodesByClass("vtkMRMLScalarVolumeNode")
+
+
+def erase_some_bone(case):
+    (segment_id,) = segments.segment_ids(case.segmentation, "bone")
+    slicer.util.arrayFromSegmentInternalBinaryLabelmap(case.segmentation, segment_id)[:2] = 0
+
+
+@pytest.fixture
+def cohort(logic, on_disk):
+    logic.cohort.load(on_disk)
+    return logic.cohort
+
+
+def test_a_cohort_trains_the_library_s_model_whether_its_cases_are_shown_or_not(
+    logic, cohort, scene, on_disk, tmp_path
+):
+    expected = train(load_cohort(on_disk)).hash
+    assert (logic.training.train().hash, volumes_in(scene)) == (expected, 0)
+    for case in cohort.cases:
+        cohort.show(case)
+        assert volumes_in(scene) == 3
+    logic.training.train()
+    logic.save_model(tmp_path / "m.pct")
+    assert load_model(tmp_path / "m.pct").hash == expected
+
+
+def test_a_case_says_what_it_lacks_and_stays_out(logic, cohort, patient):
+    logic.patient.set_input("ct", None)
+    added = cohort.add_current()
+    assert (cohort.lacks(added), cohort.has(added), cohort.is_included(added)) == (["CT"], ["bone"], False)
+    cohort.include(cohort.cases[0], False)
+    assert logic.training.train().profile.cases == 2
+    with pytest.raises(PseudoCTError, match="lacks CT"):
+        cohort.include(added, True)
+
+
+def test_edits_stay_in_the_scene_until_they_are_saved_as_a_cohort(logic, cohort, patient, scene, on_disk, tmp_path):
+    cohort.add_current()
+    first, second = cohort.cases[:2]
+    cohort.show(first)
+    erase_some_bone(first)
+    edited = first.masks()["bone"].array
+    cohort.show(second)
+    assert first.mr1 is not None
+    in_scene = logic.training.train().hash
+    cohort.save(tmp_path / "edited.csv")
+    saved = load_cohort(tmp_path / "edited.csv")
+    assert np.array_equal(saved[0].bone.array, edited)
+    assert not np.array_equal(load_cohort(on_disk)[0].bone.array, edited)
+    assert len(list((tmp_path / "edited-images" / first.label).iterdir())) == 1
+    assert train(saved).hash == in_scene
+    cohort.show(second)
+    assert first.mr1 is None and patient.mr1 is not None
+
+
+def test_a_case_with_a_segment_of_the_user_s_own_never_leaves_the_scene(cohort, on_disk):
+    cohort.show(first := cohort.cases[0])
+    first.segmentation.GetSegmentation().AddEmptySegment()
+    cohort.load(on_disk)
+    assert first.segmentation is not None
+
+
+def test_each_held_out_pseudo_ct_opens_over_its_reference(logic, cohort, patients):
+    scores = logic.training.cross_validate()
+    expected = list(cross_validate(Cohort.of(patients[:3])))
+    assert [each.mae for each in scores.values()] == [each.scores.mae for each in expected]
+    assert logic.settings.reference("validation").GetNumberOfRows() == 6
+    assert logic.settings.reference("validation_chart").GetNumberOfPlotSeriesNodes() == 1
+    node = logic.training.open_held_out(cohort.cases[1])
+    assert np.array_equal(slicer.util.arrayFromVolume(node), expected[1].prediction.ct.array)
+    assert logic.case.get("view") == "fade"
+
+
+def test_prepare_gives_each_case_a_score(cohort, tmp_path):
+    cohort.prepare(tmp_path / "prepared")
+    assert [float(case.get("notes")["score"]) > 0 for case in cohort.cases] == [True] * 3
+    assert all("prepared" in case.files["ct"] for case in cohort.cases)
+
+
+@pytest.fixture
+def saved(logic, cohort, patient, scene, tmp_path):
+    """A bundle with a cohort, a drawn patient, settings and a model; and that patient's pseudo-CT."""
+    cohort.add_current()
+    cohort.include(cohort.cases[0], False)
+    cohort.set_contrasts(["T1 <a & 'b'>; \"c\" 100% é", "T2"])
+    logic.training.set_recipe(name="paper", degree=7)
+    pseudo_ct = slicer.util.arrayFromVolume(logic.patient.generate()).copy()
+    assert scene.WriteToMRB(str(path := tmp_path / "scene.mrb"))
+    return str(path), pseudo_ct
+
+
+def test_a_saved_scene_reopens_whole(logic, saved, new_scene):
+    assert (scene := new_scene()).ReadFromMRB(saved[0], True)
+    reopened = Logic(scene)
+    states = [
+        (
+            each.model.hash,
+            each.training.recipe,
+            each.cohort_contrasts,
+            [(c.label, c.files, each.cohort.is_included(c)) for c in each.cohort.cases],
+        )
+        for each in (logic, reopened)
+    ]
+    assert states[0] == states[1]
+    assert np.array_equal(slicer.util.arrayFromVolume(reopened.patient.generate()), saved[1])
+
+
+def test_an_imported_scene_adds_its_cases_and_changes_nothing_else(logic, scene, patient, saved):
+    logic.training.set_recipe(degree=9)
+    mr1 = patient.mr1
+    assert scene.ReadFromMRB(saved[0], False)
+    assert (logic.training.recipe.degree, logic.case.mr1) == (9, mr1)
+    in_scene = [case for case in logic.cohort.cases if case.mr1]
+    assert len({case.mr1.GetID() for case in in_scene}) == len({case.segmentation.GetID() for case in in_scene}) == 2
+    assert len(logic.training.cross_validate()) == 6
+
+
+def test_deleting_one_contrast_does_not_shift_the_others(logic, scene, patient):
+    t2 = patient.reference("mr2")
+    scene.RemoveNode(patient.mr1)
+    assert (patient.mr1, patient.reference("mr2")) == (None, t2)
+    assert logic.patient.missing_for_generate() == "Choose the T1 image."
+
+
+def finished(jobs):
+    while not jobs.wait():
+        pass
+    jobs.finish()
+
+
+@pytest.mark.parametrize("event", ["nothing", "stop", "close", "delete"])
+def test_a_late_result_is_dropped(scene, patient, event):
+    logic = Logic(scene, jobs := BackgroundJobs(scene))
+    logic.patient.generate()
+    if event == "nothing":
+        finished(jobs)
+    else:
+        {"stop": jobs.stop, "close": scene.Clear, "delete": lambda: scene.RemoveNode(patient.mr1)}[event]()
+        with pytest.raises(Cancelled):
+            finished(jobs)
+    assert not jobs.busy
+    jobs.close()
+    assert (scene.GetFirstNodeByName("T1 pCT") is not None) == (event == "nothing")

@@ -1,0 +1,166 @@
+"""The clinician's work."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import slicer
+from dicom_writer import write_case
+from PseudoCTScene import segments, views
+from PseudoCTScene.logic import Logic
+from scipy import ndimage
+
+from PseudoCTLib import Case, PseudoCTError, compare_cts, evaluate, phantom_case, read_image
+from PseudoCTLib.core.resampling import resample
+from PseudoCTLib.io.cohorts import write_cohort_table
+
+
+def voxels(node):
+    return slicer.util.arrayFromVolume(node).copy()
+
+
+def erase(case, role, box):
+    """Edit a segment in place, as the Segment Editor does."""
+    (segment_id,) = segments.segment_ids(case.segmentation, role)
+    slicer.util.arrayFromSegmentInternalBinaryLabelmap(case.segmentation, segment_id)[box] = 0
+
+
+def test_what_is_missing_is_said_in_the_order_of_the_work(scene, model, patients, add_volume):
+    logic = Logic(scene)
+    steps = {
+        "Load a model": lambda: logic.add_model(model, "model"),
+        "Choose the T1 and the T2": lambda: logic.patient.set_input("mr1", add_volume(patients[-1].mr[0])),
+        "Choose the T2 image": lambda: logic.patient.set_input("mr2", add_volume(patients[-1].mr[1])),
+        "Draw the bone": logic.regions.make_segments,
+    }
+    for message, step in steps.items():
+        with pytest.raises(PseudoCTError, match=message):
+            logic.patient.generate()
+        step()
+    segmentation = logic.case.segmentation
+    roles = [segments.role_of(segmentation, each) for each in segments.segment_ids(segmentation)]
+    assert roles == ["bone", "bony", "mixed", "soft", "excluded"]
+    assert logic.patient.missing_for_generate().startswith("Draw the bone")
+
+
+def test_an_edit_to_the_bone_updates_the_same_node(logic, patient):
+    before = voxels(node := logic.patient.generate())
+    assert node.GetDisplayNode().GetWindow() == 1000
+    logic.comparison.compare()
+    erase(patient, "bone", np.s_[:, :, :40])
+    assert logic.patient.generate() is node
+    assert voxels(node)[:, :, :30].max() < 300 < before[:, :, :30].max()
+    assert patient.reference("errors") is None
+
+
+def test_another_mr1_is_another_patient(logic, patient, patients, add_volume):
+    logic.patient.generate()
+    logic.patient.set_input("mr1", add_volume(patients[0].mr[0]))
+    assert not any(logic.case.reference(role) for role in ("mr2", "ct", "segmentation", "pct"))
+    logic.patient.set_input("mr1", patient.mr1)
+    assert logic.case.node is patient.node
+
+
+def test_regions_made_from_bone_follow_it_until_they_are_edited(logic, patient, patients, model):
+    new = patients[-1]
+    plain = voxels(logic.patient.generate())
+    logic.regions.regions_from_bone()
+    assert np.array_equal(voxels(logic.patient.generate()), plain)
+    erase(patient, "bone", np.s_[:, :, :40])
+    logic.patient.generate()
+    assert not patient.masks()["bony"].array[:, :, :40].any()
+
+    erase(patient, "bony", np.s_[:3])
+    drawn = Case("new", new.mr, **patient.masks(["bony", "mixed", "soft"]))
+    assert np.array_equal(voxels(logic.patient.generate()), model.generate(drawn).ct.array)
+    assert "bone-unused" in [flag.code for flag in patient.flags]
+
+
+def test_margins_are_in_mm_and_shape_the_result(logic, patient, patients):
+    plain = voxels(logic.patient.generate())
+    logic.regions.set_margins(0, 9)
+    logic.regions.regions_from_bone()
+    masks, bone = patient.masks(), patients[-1].bone.array
+    assert np.array_equal(masks["bony"].array, bone)
+    near = ndimage.distance_transform_edt(~bone, patients[-1].ct.grid.sampling) <= 9
+    assert np.array_equal(masks["mixed"].array, near & ~bone & (masks["mixed"].array | masks["soft"].array))
+    assert (voxels(logic.patient.generate()) != plain)[masks["mixed"].array].mean() > 0.5
+
+
+def test_what_was_drawn_is_kept_when_regions_are_made_again(logic, patient):
+    segmentation = patient.segmentation
+    for _ in range(2):
+        logic.regions.regions_from_bone()
+    assert len(segments.segment_ids(segmentation)) == 4
+    erase(patient, "bony", np.s_[:3])
+    drawn = patient.masks()["bony"].array
+    logic.regions.regions_from_bone()
+    (earlier,) = segments.segment_ids(segmentation, "")
+    assert segments.name_of(segmentation, earlier) == "Bony (earlier)"
+    logic.regions.set_role(earlier, "target")
+    assert np.array_equal(patient.masks()["target"].array, drawn)
+
+
+def test_compare_gives_the_library_s_scores_a_difference_and_every_view(logic, scene, patient, patients, model):
+    new = patients[-1]
+    pseudo_ct = voxels(logic.patient.generate())
+    scores = logic.comparison.compare()
+    prediction = model.generate(replace(new, body=None))
+    assert scores.mae == pytest.approx(evaluate(prediction.ct, new.ct, prediction.body).mae)
+    assert patient.reference("errors").GetCellText(0, 1) == f"{scores.mae:.1f}".removesuffix(".0")
+    assert np.array_equal(voxels(patient.reference("difference")), pseudo_ct - new.ct.array)
+    assert slicer.vtkSlicerColorLogic.GetColorLegendDisplayNode(patient.reference("difference"))
+    logic.show("colours")
+    composite = scene.GetFirstNodeByClass("vtkMRMLSliceCompositeNode")
+    assert composite.GetForegroundVolumeID() == patient.reference("pct").GetID()
+    assert patient.reference("pct").GetDisplayNode().GetColorNodeID().endswith("Magenta")
+    logic.show("fade")
+    assert patient.reference("pct").GetDisplayNode().GetColorNodeID().endswith("Grey")
+
+
+def test_register_makes_a_new_ct_and_proposes_masks(logic, add_volume):
+    moved, still = (phantom_case(5, shape=(20, 80, 96), deformed=deformed) for deformed in (True, False))
+    case = logic.patient.select(*map(add_volume, moved.mr), ct=(given := add_volume(moved.ct)))
+    assert logic.regions.register().accepted
+    assert logic.scene.IsNodePresent(given) and case.reference("ct") is not given
+    assert np.abs(voxels(case.reference("ct")) - still.ct.array)[still.body.array].mean() < 60
+    assert {"body", "bone", "excluded"} == case.masks().keys()
+
+
+def test_dose_on_a_segment_or_a_point_is_the_library_s(logic, scene, patient, patients):
+    new = patients[-1]
+    pseudo_ct = new.ct.with_array(voxels(logic.patient.generate()))
+    assert logic.dose.missing().startswith("Choose a target")
+    point = scene.AddNewNodeByClass("vtkMRMLMarkupsFiducialNode")
+    point.AddControlPoint(10, -20, 5)
+    logic.dose.set_point(point)
+    logic.dose.set_plan(arrangement="box", spacing_mm=6)
+    assert logic.dose.compare().isocentre == pytest.approx((-10, 20, 5))
+    logic.dose.set_point(None)
+    logic.dose.set_target(segments.add_segment(patient.segmentation, "target", new.target))
+    result = logic.dose.compare()
+    assert result.gamma_rates == compare_cts(new.ct, pseudo_ct, new.target, settings=logic.dose.plan).gamma_rates
+    assert np.array_equal(voxels(patient.reference("dose_evaluated")), result.evaluated.array)
+    assert patient.reference("dvh_chart").GetNumberOfPlotSeriesNodes() == 2
+    assert {"dose_reference", "dose_evaluated", "dose_difference", "gamma"} <= set(views.available(patient))
+
+
+def test_a_planning_system_s_doses_are_compared(logic, data):
+    dose = data / "planning-system-rt/rtdose.dcm"
+    logic.dose.compare_planned(dose, dose, [f"{dose.with_name('rtss.dcm')}::Heart"])
+    assert logic.case.reference("pass_rates").GetCellText(0, 1) == "100"
+    assert logic.case.reference("dvh_points").GetCellText(0, 0) == "Heart"
+
+
+def test_export_goes_through_the_library_into_the_mr_s_frame(logic, patient, patients, tmp_path):
+    assert logic.patient.missing_for_export() == "Load the MR from DICOM."
+    row = write_case(patients[-1], tmp_path / "in")
+    write_cohort_table([{"case": "a", **row}], tmp_path / "cohort.csv")
+    logic.cohort.load(tmp_path / "cohort.csv")
+    logic.cohort.show(logic.cohort.cases[0])
+    logic.case.write_masks({"bone": patients[-1].bone})
+    node = logic.patient.export(tmp_path / "out")
+    exported, mr = read_image(tmp_path / "out"), read_image(row["mr1"])
+    assert exported.source.frame_of_reference == mr.source.frame_of_reference
+    assert np.abs(resample(exported, mr.grid, -1000).array - voxels(node)).mean() < 15
+    assert logic.model.hash in (tmp_path / "out-record.html").read_text()
