@@ -31,11 +31,19 @@ class BeamModel:
 
     def dose(self, depth_mm: np.ndarray, fluences: Sequence[np.ndarray]) -> np.ndarray:
         """The dose at radiological depths, given the fluence there as each kernel spreads it."""
-        dose = np.zeros_like(depth_mm)
+        # In place, as this is a third of a plan's time.
+        dose, part = np.zeros_like(depth_mm), np.empty_like(depth_mm)
         for kernel, fluence in zip(self.kernels, fluences, strict=True):
-            missing = np.exp(np.maximum(depth_mm * (-1 / kernel.build_up_mm), -30))  # denormal numbers are slow
-            dose += fluence * (kernel.full - (kernel.full - kernel.surface) * missing)
-        return dose * np.exp(-self.attenuation_per_mm * depth_mm / (1 + self.hardening_per_mm * depth_mm))
+            np.multiply(depth_mm, -1 / kernel.build_up_mm, out=part)
+            np.exp(part.clip(-30, 0, out=part), out=part)  # denormal numbers are slow
+            part *= kernel.surface - kernel.full
+            part += kernel.full
+            part *= fluence
+            dose += part
+        np.multiply(depth_mm, -self.hardening_per_mm / self.attenuation_per_mm, out=part)
+        part -= 1 / self.attenuation_per_mm
+        dose *= np.exp(np.divide(depth_mm, part, out=part), out=part)  # exp(-mu d / (1 + hardening d))
+        return dose
 
 
 BEAM_MODELS = {

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from PseudoCTLib.core import morphology
 from PseudoCTLib.core.errors import PseudoCTError
@@ -46,7 +47,10 @@ class Patient:
         if not covered.any():
             raise PseudoCTError("It does not overlap the reference CT. Register the two first.")
         # The outline is that of half a voxel of tissue; the voxels around it hold the rest of the skin.
-        body = body_from_ct((mean - 0.9) * -AIR_HU, grid.sampling)
+        body, box = np.zeros(grid.shape, bool), bounding_box(mean > 0.5, 2)
+        if not body[box].size:
+            raise PseudoCTError("No body was found on it, where the dose is to be calculated.")
+        body[box] = body_from_ct((mean[box] - 0.9) * -AIR_HU, grid.sampling)
         # Lung counts even where nothing encloses it, as in a phantom of slabs; a couch's foam is lighter.
         body |= morphology.open_((mean > 0.15) & (mean <= 0.5), (np.inf, *grid.sampling[1:]), 10.0)
         mean *= morphology.grow(body, (np.inf, 1, 1), 1.5)
@@ -93,20 +97,24 @@ def average_onto(volume: Volume, grid: Grid) -> np.ndarray:
         own = Grid(tuple(2 * n for n in grid.shape), tuple(np.divide(grid.spacing, 2)), tuple(halves))
         array = resample(volume.with_array(volume.array.astype(np.float32, copy=False)), own).array
     x, y, z = (_overlaps(own, grid, axis) for axis in range(3))
-    return np.tensordot(z, y @ (array @ x.T), 1)
+    slices = (z @ array.reshape(len(array), -1)).reshape(-1, *array.shape[1:])
+    mean = np.empty(grid.shape, np.float32)
+    for k, plane in enumerate(slices):
+        mean[k] = (x @ (y @ plane).T).T
+    return mean
 
 
 def point_text(point: np.ndarray) -> str:
     return "({:.1f}, {:.1f}, {:.1f})".format(*point)
 
 
-def _overlaps(old: Grid, new: Grid, axis: int) -> np.ndarray:
+def _overlaps(old: Grid, new: Grid, axis: int) -> sparse.csr_array:
     """`[new, old]`: the share of each new voxel that each old one fills, along x, y or z."""
     before, after = (g.origin[axis] + g.spacing[axis] * (np.arange(g.shape[2 - axis] + 1) - 0.5) for g in (old, new))
     if axis == 2:
         before[[0, -1]] = -np.inf, np.inf
     shared = np.minimum(after[1:, None], before[1:]) - np.maximum(after[:-1, None], before[:-1])
-    return (shared.clip(0) / new.spacing[axis]).astype(np.float32)
+    return sparse.csr_array((shared.clip(0) / new.spacing[axis]).astype(np.float32))
 
 
 def _covered(image: Grid, grid: Grid) -> np.ndarray:

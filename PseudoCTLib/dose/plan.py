@@ -1,5 +1,6 @@
 """A plan made on one CT, whose beams keep their weights on any other."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -92,27 +93,16 @@ def make_plan(
     if patient.density.size * len(directions) > _MAX_BEAM_VOXELS:
         raise PseudoCTError(f"Beams times dose voxels may be {_MAX_BEAM_VOXELS:,} at most. Choose a wider spacing.")
 
-    model, density = BEAM_MODELS[settings.energy_mv], to_columns(patient.density)
-    k, j, i = _voxel(patient, centre)
-    at_centre = (j * patient.grid.shape[2] + i, k)
+    density = to_columns(patient.density)
     beams, columns = [], np.zeros_like(density)
-    for direction, _ in progress.part(0.2, 1).steps(directions, "Planning"):
+    for direction, _ in progress.part(0.4, 1).steps(directions, "Planning"):
         if points is None or settings.field_size_mm:
             aperture = Aperture.rectangle(*settings.field_size_mm or DEFAULT_FIELD_MM)
         else:
             aperture = Aperture.around(points - centre, direction, settings.margin_mm)
-        rays = Rays(patient.grid, centre, direction)
-        fluences = [rays.fluence(aperture, float(np.hypot(each.width_mm, SOURCE_BLUR_MM))) for each in model.kernels]
-        in_field = fluences[0] > 0.25
-        if fluences[0][at_centre] < 0.5:
-            raise PseudoCTError(
-                f"The isocentre {point_text(centre)} is not in the opening of {beam_name(direction)}, so the dose"
-                " cannot be prescribed there. Give an isocentre inside the target, or a field size."
-            )
-        dose = model.dose(rays.depth(density), fluences)
-        weight = settings.prescription_gy / len(directions) / dose[at_centre]
-        columns += weight * dose
-        beams.append(Beam(direction, rays, [weight * fluence for fluence in fluences], in_field))
+        beam, dose = _weighted_beam(patient, density, centre, direction, aperture, settings, len(directions))
+        beams.append(beam)
+        columns += dose
     source = Source(modality="RTDOSE", frame_of_reference=ct.source.frame_of_reference)
     total = Volume(from_columns(columns, patient.grid) * patient.body, patient.grid, source)
     flags += _cut_flags(patient, beams, "reference CT")
@@ -125,6 +115,32 @@ def require_same_frame(one: Source, other: Source, what: str) -> None:
             f"The {what} are in different frames of reference ({one.frame_of_reference} and"
             f" {other.frame_of_reference}), so their coordinates cannot be compared. Register them first."
         )
+
+
+def _weighted_beam(
+    patient: Patient,
+    density: np.ndarray,
+    isocentre: np.ndarray,
+    direction: float,
+    aperture: Aperture,
+    settings: PlanSettings,
+    beams: int,
+) -> tuple[Beam, np.ndarray]:
+    """A beam that gives its part of the prescription, and its dose."""
+    model, rays = BEAM_MODELS[settings.energy_mv], Rays(patient.grid, isocentre, direction)
+    fluences = [rays.fluence(aperture, math.hypot(kernel.width_mm, SOURCE_BLUR_MM)) for kernel in model.kernels]
+    k, j, i = _voxel(patient, isocentre)
+    at_centre, in_field = (j * patient.grid.shape[2] + i, k), fluences[0] > 0.25
+    if fluences[0][at_centre] < 0.5:
+        raise PseudoCTError(
+            f"The isocentre {point_text(isocentre)} is not in the opening of {beam_name(direction)}, so the dose"
+            " cannot be prescribed there. Give an isocentre inside the target, or a field size."
+        )
+    dose = model.dose(rays.depth(density), fluences)
+    weight = settings.prescription_gy / beams / dose[at_centre]
+    for array in (dose, *fluences):
+        array *= weight
+    return Beam(direction, rays, fluences, in_field), dose
 
 
 def _points_in(target: Volume) -> np.ndarray:

@@ -130,7 +130,7 @@ def pelvis():
         return resample(dose, ct.grid).array[target].mean()
 
     plan = make_plan(ct, isocentre=CERVIX)
-    seconds = best_of(lambda: make_plan(ct, isocentre=CERVIX))
+    seconds = best_of(lambda: make_plan(ct, isocentre=CERVIX), 5)
     ours = {name: 100 * (mean(plan.recalculate(other)[1]) / mean(plan.dose) - 1) for name, other in cts.items()}
     if not installed("pyRadPlan"):
         row("Three fields on a 3 mm grid", seconds, note=str(ours))
@@ -139,8 +139,10 @@ def pelvis():
     run = peer_dose(ct, body, CERVIX, angles, 100, 3)
     weights = np.array([1 / mean(from_itk(beam.values)) for beam in run().beam_quantities["physical_dose"]])
     results = []
-    peer_seconds = best_of(lambda: results.append(run(weights)), 1)
-    row("Three fields on a 3 mm grid", seconds, "pyRadPlan", peer_seconds)
+    whole_seconds = best_of(lambda: peer_dose(ct, body, CERVIX, angles, 100, 3)(), 2)
+    row("Three fields on a 3 mm grid, from the CT", seconds, "pyRadPlan", whole_seconds, "it is given the body")
+    again_seconds = best_of(lambda: results.append(run(weights)), 2)
+    row("The same beams on another CT", best_of(lambda: plan.recalculate(ct), 5), "its dose alone", again_seconds)
     before = mean(from_itk(results[0]["physical_dose"].values))
     for name, other in cts.items():
         after = mean(from_itk(peer_dose(other, body, CERVIX, angles, 100, 3)(weights)["physical_dose"].values))
@@ -196,7 +198,6 @@ def pymedphys():
     reference, evaluated = dose_pair(3, (100, 100))
     k = round(reference.grid.to_ijk(np.add(CERVIX, (0, 0, 45)))[2])
     whole, edge = reference.crop(np.s_[::3, ::3, ::3]), reference.crop(np.s_[k - 12 : k + 6 : 2, ::2, ::2])
-    under_skin = reference.with_array(morphology.shrink(reference.array > 0, reference.grid.sampling, 6))
     other_grid = resample(evaluated, Grid((100, 120, 180), (2.2, 2.2, 2.5), (-195.3, -125.6, 5.4)))
     for name, sample, dose, criteria in [
         *(("whole dose", whole, evaluated, criteria) for criteria in DEFAULT_CRITERIA),
@@ -207,11 +208,9 @@ def pymedphys():
         theirs = passes(sample, dose, criteria, ours.tested, 10)
         disputed = ours.tested & (theirs != (ours.map.array <= 1))
         finer = np.where(disputed, passes(sample, dose, criteria, disputed, 50), theirs) if disputed.any() else theirs
-        deep = ours.tested & resample(under_skin, sample.grid).array
         print(
             f"{criteria}, {name}, {ours.tested.sum():,} points: ours {ours.pass_rate:.2f}%, pymedphys"
-            f" {100 * theirs[ours.tested].mean():.2f}%, and {100 * finer[ours.tested].mean():.2f}% with a finer step;"
-            f" under the skin {100 * np.mean(ours.map.array[deep] <= 1):.2f}% and {100 * theirs[deep].mean():.2f}%",
+            f" {100 * theirs[ours.tested].mean():.2f}%, and {100 * finer[ours.tested].mean():.2f}% with a finer step",
             flush=True,
         )
 

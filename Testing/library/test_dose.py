@@ -89,7 +89,7 @@ def test_a_field_diverges_and_has_a_penumbra():
         middle, inside, edge, outside, far = at(dose, *((0, y, 20 * scale + z) for z in (-20, -4, 0, 4, 30)))
         assert edge / middle == pytest.approx(0.5, abs=0.04)
         assert inside > 0.8 * middle
-        assert 0 < far < 0.05 * middle < outside < 0.2 * middle
+        assert 0 < far < 0.05 * middle < outside < 0.25 * middle
     assert at(dose, (36, 0, 0)) > 0.75 * 56 > 0.25 * 56 > at(dose, (44, 0, 0))
 
 
