@@ -22,7 +22,7 @@ _LARGEST_GAIN = 3.0
 
 
 def correct_bias(mr: np.ndarray, body: np.ndarray, sampling: Sequence[float]) -> np.ndarray:
-    """`mr` over its bias field, as float32. The field is a polynomial in logs, and its geometric mean in the body is 1."""
+    """`mr` over its bias field, as float32. The field's log is a polynomial whose mean in the body is 0."""
     mr = mr.astype(np.float32, copy=False)
     inside = np.flatnonzero(body)
     if inside.size > _SAMPLES:
@@ -60,7 +60,7 @@ def _basis(span: slice, count: int, step_mm: float) -> np.ndarray:
 
 
 def _sharpening(logs: np.ndarray, design: np.ndarray, degrees: np.ndarray) -> np.ndarray:
-    """Each round moves every sample uphill on the histogram, as far as a polynomial can. `design` is `[term, sample]`."""
+    """Each round moves the samples up their histogram, as far as the terms of `design[term, sample]` can."""
     damping = _DAMPING * degrees**2 / 16
     inverse = np.linalg.inv(np.einsum("as,bs->ab", design, design) / len(logs) + np.diag(damping))
     weights = np.zeros(len(design))

@@ -18,7 +18,6 @@ from PseudoCTLib.preprocessing.registration.spline import Lattice, spread, surro
 
 _FIRMNESS = 0.1
 _BONE_RIGIDITY = 150.0
-_BONE_SHADE = 0.78
 _FIELD_MM = 3.0
 _LEAST_JACOBIAN = 0.1
 
@@ -40,14 +39,17 @@ def deform(
     pose: np.ndarray,
     knots_mm: float,
     stages: Sequence[Stage],
-    has_bone: bool,
+    bone: np.ndarray | None,
     progress: Progress,
 ) -> sitk.Transform:
-    """The whole way to `moving`, `pose` included, as a displacement field that covers the reference."""
+    """The whole way to `moving`, `pose` included, as a displacement field that covers the reference.
+
+    `bone` is the share of bone in each voxel of `moving`.
+    """
     lattice = Lattice(reference.image.grid, knots_mm)
     coefficients = np.zeros((3, *lattice.grid.shape), np.float32)
     for stage in stages:
-        coefficients = _refine(reference, moving, pose, lattice, coefficients, stage, has_bone, progress)
+        coefficients = _refine(reference, moving, pose, lattice, coefficients, stage, bone, progress)
     while True:
         progress.check()
         field = _field(lattice, coefficients, reference.image.grid)
@@ -64,7 +66,7 @@ def _refine(
     lattice: Lattice,
     start: np.ndarray,
     stage: Stage,
-    has_bone: bool,
+    bone: np.ndarray | None,
     progress: Progress,
 ) -> np.ndarray:
     fixed, region = reference.level(stage.spacing_mm, stage.blur_mm)
@@ -98,9 +100,9 @@ def _refine(
     samples_per_knot = lattice.grid.voxel_mm3 / fixed.grid.voxel_mm3
     per_knot = samples_per_knot / len(samples)
     rigidity = np.zeros(lattice.grid.shape, np.float32)
-    if has_bone:
+    if bone is not None:
         nearest = np.clip(np.rint(positions).astype(np.intp), 0, np.array(moving.grid.shape)[:, None] - 1)
-        rigidity = _BONE_RIGIDITY / samples_per_knot * gathered(moving.array[tuple(nearest)] > _BONE_SHADE)
+        rigidity = _BONE_RIGIDITY / samples_per_knot * gathered(bone[tuple(nearest)])
     rigidity = rigidity[1:-1, 1:-1, 1:-1]
 
     def cost(coefficients: np.ndarray) -> tuple[float, np.ndarray]:

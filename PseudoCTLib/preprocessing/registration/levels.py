@@ -12,8 +12,10 @@ from PseudoCTLib.core.resampling import Reordering
 from PseudoCTLib.core.volume import Grid, Volume
 from PseudoCTLib.preprocessing.body import body_from_mr
 
-# Air, fat, muscle and bone about equally far apart: (HU, shade).
-_CT_SHADES = ((-900, 0.0), (-160, 0.27), (100, 0.73), (700, 1.0))
+# A CT's shades, as pairs of HU and shade.
+Window = tuple[tuple[float, float], ...]
+# Air, fat, muscle and bone about equally far apart.
+CT_CLASSES: Window = ((-900, 0.0), (-160, 0.27), (100, 0.73), (700, 1.0))
 _MR_STEPS = 127
 # The air this near the skin shows the outline; farther off it would only show the couch.
 _RIM_MM = 10.0
@@ -29,7 +31,7 @@ class Reference:
 
     @classmethod
     def of(cls, mr: Volume, spacing_mm: float, progress: Progress = SILENT) -> "Reference":
-        image = shades(mr, False, spacing_mm, progress)
+        image = shades(mr, None, spacing_mm, progress)
         sampling = image.grid.sampling
         try:
             body = body_from_mr([image.array], sampling)
@@ -51,23 +53,23 @@ class Reference:
         return blurred(self.image, blur_mm).crop(box), self.region[box]
 
 
-def shades(image: Volume, is_ct: bool, spacing_mm: float, progress: Progress = SILENT) -> Volume:
+def shades(image: Volume, window: Window | None, spacing_mm: float, progress: Progress = SILENT) -> Volume:
     """Block means about `spacing_mm` wide, in axial order, from 0 to 1.
 
-    An MR is first rounded to steps of its own bright level, so that its gain does not reach the last bit.
+    An MR has no `window`. It is first rounded to steps of its own bright level, so that its gain does not reach the last bit.
     """
     image = in_axial_order(image)
     array, grid = image.array, image.grid
     steps = _steps(grid, spacing_mm)
     means = np.empty([n // step for n, step in zip(grid.shape, steps, strict=True)], np.float32)
-    if is_ct:
-        table = np.interp(np.arange(-1000, 1001), *zip(*_CT_SHADES, strict=True)).astype(np.float32)
+    if window:
+        table = np.interp(np.arange(-1000, 1001), *zip(*window, strict=True)).astype(np.float32)
     else:
         gain = _MR_STEPS / _bright_level(array)
     for k, plane in enumerate(means):
         progress.check()
         slab = array[k * steps[0] : (k + 1) * steps[0], : plane.shape[0] * steps[1], : plane.shape[1] * steps[2]]
-        if is_ct:
+        if window:
             slab = table[np.clip(slab, -1000, 1000).astype(np.intp) + 1000]
         else:
             slab = np.ceil(np.clip(slab * np.float64(gain), 0, _MR_STEPS)).astype(np.float32) / _MR_STEPS

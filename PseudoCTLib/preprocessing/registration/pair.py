@@ -12,13 +12,17 @@ from PseudoCTLib.core.progress import SILENT, Progress
 from PseudoCTLib.core.resampling import resample
 from PseudoCTLib.core.volume import Grid, Volume
 from PseudoCTLib.preprocessing.registration.deformable import Stage, deform
-from PseudoCTLib.preprocessing.registration.levels import Reference, blurred, shades
+from PseudoCTLib.preprocessing.registration.levels import CT_CLASSES, Reference, Window, blurred, shades
 from PseudoCTLib.preprocessing.registration.rigid import FEWEST_SAMPLES, RigidLevel, mapped
 from PseudoCTLib.preprocessing.registration.search import likely_poses
 from PseudoCTLib.preprocessing.registration.warping import around
 
 _FINE_MM = 1.5
 _COARSE_MM = 4.0
+# Fat, muscle, bone and air in the order that MR has them. In the order of HU, a voxel that is half skin and half
+# air would pass for fat, and pull the CT's outline inwards.
+_CT_LIKE_MR: Window = ((-300, 1.0), (-150, 0.0), (100, 0.55), (700, 0.85))
+_CT_BONE: Window = ((150, 0.0), (250, 1.0))
 _CT_KNOTS_MM = 10.0
 _CT_STAGES = (Stage(8, 3, 300, 30, 30), Stage(5, 1.8, 60, 20, 40), Stage(3, 0, 20, 12, 30))
 _CONTRAST_MM = 2.5
@@ -38,30 +42,28 @@ def register_ct(mr: Volume, ct: Volume, progress: Progress = SILENT) -> sitk.Tra
     """Rigid, then deformable, from wherever the headers put the two."""
     progress.report(0, "Finding the MR in the CT")
     reference = Reference.of(mr, _FINE_MM, progress)
-    pose = _find_pose(Reference.of(mr, _COARSE_MM, progress), shades(ct, True, _COARSE_MM, progress), progress)
+    pose = _find_pose(Reference.of(mr, _COARSE_MM, progress), shades(ct, CT_CLASSES, _COARSE_MM, progress), progress)
     progress.report(0.3, "Deforming the CT")
     near = around(ct, mapped(pose, mr.grid.corners().T).T, _MARGIN_MM)
-    moving = shades(near, True, _FINE_MM, progress)
-    return deform(reference, moving, pose, _CT_KNOTS_MM, _CT_STAGES, True, progress)
+    moving, bone = (shades(near, window, _FINE_MM, progress) for window in (_CT_LIKE_MR, _CT_BONE))
+    return deform(reference, moving, pose, _CT_KNOTS_MM, _CT_STAGES, bone.array, progress)
 
 
 def register_contrast(mr1: Volume, other: Volume, progress: Progress = SILENT) -> sitk.Transform | None:
     """Rigid, then gently deformable, each only if it is clearly better. None where the headers are right."""
     progress.report(0, "Registering the contrasts")
     reference = Reference.of(mr1, _CONTRAST_MM, progress)
-    moving = shades(other, False, _CONTRAST_MM, progress)
+    moving = shades(other, None, _CONTRAST_MM, progress)
     rigid = RigidLevel(reference, moving, 5, 2)
     pose, evidence = rigid.refine(np.eye(4), 15, progress)
     frame = mr1.source.frame_of_reference
     same_frame = frame and frame == other.source.frame_of_reference
     if not (same_frame or (evidence > 0 and _apart_mm(pose, np.eye(4), mr1.grid) < _NEAR_MM)):
-        start = _find_pose(
-            Reference.of(mr1, _COARSE_MM, progress), shades(other, False, _COARSE_MM, progress), progress
-        )
+        start = _find_pose(Reference.of(mr1, _COARSE_MM, progress), shades(other, None, _COARSE_MM, progress), progress)
         pose, evidence = rigid.refine(start, 15, progress)
     if evidence <= 0:
         raise PseudoCTError("It shows another part of the patient than mr1. Give contrasts of the same part.")
-    deformed = deform(reference, moving, pose, _CONTRAST_KNOTS_MM, _CONTRAST_STAGES, False, progress)
+    deformed = deform(reference, moving, pose, _CONTRAST_KNOTS_MM, _CONTRAST_STAGES, None, progress)
 
     # Shading lets mutual information gain from a wrong move, so the judge is another measure.
     candidates = [None, sitk.AffineTransform(pose[:3, :3].ravel().tolist(), pose[:3, 3].tolist()), deformed]
