@@ -48,6 +48,9 @@ def _register_sample_data() -> None:
             category="PseudoCT",
             sampleName="PseudoCTPhantoms",
             thumbnailFileName=str(_HOME / "Resources/Icons/PseudoCTPhantoms.png"),
+            uris=[],
+            fileNames=[],
+            nodeNames=[],
             customDownloader=_load_sample_data,
         )
 

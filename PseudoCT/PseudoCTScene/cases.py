@@ -90,7 +90,6 @@ class SceneCase(Record):
         if self.segmentation is None:
             node = self.output("segmentation", "vtkMRMLSegmentationNode", _("{case} regions").format(case=self.label))
             node.CreateDefaultDisplayNodes()
-            node.GetDisplayNode().SetOpacity2DFill(0.3)
             node.SetAndObserveTransformNodeID(self.mr1.GetTransformNodeID())
             node.SetReferenceImageGeometryParameterFromVolumeNode(self.mr1)
         return self.segmentation

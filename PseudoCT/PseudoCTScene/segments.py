@@ -74,32 +74,29 @@ def add_segment(segmentation: Node, role: str, mask: Volume | None = None) -> st
     segment.SetName(role.capitalize())
     segment.SetColor(ROLE_COLOURS[role])
     segment.SetTag(ROLE_TAG, role)
-    labelmap = slicer.vtkOrientedImageData()
-    if mask is not None:
-        geometry.fill(labelmap, mask.array).SetImageToWorldMatrix(geometry.ijk_to_ras(mask.grid))
-        segment.SetTag(_MADE_TAG, _checksum(mask.array))
-    segment.AddRepresentation(_LABELMAP, labelmap)
+    segment.AddRepresentation(_LABELMAP, slicer.vtkOrientedImageData() if mask is None else _as_made(segment, mask))
     segmentation.GetSegmentation().AddSegment(segment)
     segment_id = segmentation.GetSegmentation().GetSegmentIdBySegment(segment)
-    if role in ("soft", "body") and (display := segmentation.GetDisplayNode()):
-        display.SetSegmentOpacity2DFill(segment_id, 0.15)  # they would hide the whole image
+    if display := segmentation.GetDisplayNode():
+        display.SetSegmentOpacity2DFill(segment_id, 0.1 if role in ("soft", "body") else 0.6)  # those cover everything
     return segment_id
 
 
 def write_mask(segmentation: Node, role: str, mask: Volume, reference: Node) -> None:
     """Make `mask`, on the reference's grid, the role's segment. What was drawn in it stays, hidden and with no role."""
     require_writable(segmentation, reference)
-    earlier = read_mask(segmentation, role, reference)
-    replaceable = earlier is None or is_as_made(segmentation, role, earlier)
-    for segment_id in segment_ids(segmentation, role):
-        if replaceable:
-            segmentation.RemoveSegment(segment_id)
-        else:
-            set_role(segmentation, segment_id, "")
-            _segment(segmentation, segment_id).SetName(
-                _("{name} (earlier)").format(name=name_of(segmentation, segment_id))
-            )
-            segmentation.GetDisplayNode().SetSegmentVisibility(segment_id, False)
+    ids, earlier = segment_ids(segmentation, role), read_mask(segmentation, role, reference)
+    if ids and (earlier is None or is_as_made(segmentation, role, earlier)):
+        if earlier is None or not np.array_equal(earlier.array, mask.array):
+            segmentation.GetSegmentation().SeparateSegmentLabelmap(ids[0])
+            labelmap = _as_made(_segment(segmentation, ids[0]), mask)
+            slicer.vtkSlicerSegmentationsModuleLogic.SetBinaryLabelmapToSegment(labelmap, segmentation, ids[0])
+        return
+    for segment_id in ids:
+        set_role(segmentation, segment_id, "")
+        _segment(segmentation, segment_id).SetName(_("{name} (earlier)").format(name=name_of(segmentation, segment_id)))
+        if display := segmentation.GetDisplayNode():
+            display.SetSegmentVisibility(segment_id, False)
     add_segment(segmentation, role, mask)
 
 
@@ -125,6 +122,14 @@ def require_writable(segmentation: Node, reference: Node) -> None:
             f"Segments can be added only to a binary labelmap under the transform of {reference.GetName()}."
             f" Change {segmentation.GetName()} in the Segmentations module."
         )
+
+
+def _as_made(segment: slicer.vtkSegment, mask: Volume) -> slicer.vtkOrientedImageData:
+    """The labelmap for a segment, which is marked as holding it."""
+    segment.SetTag(_MADE_TAG, _checksum(mask.array))
+    labelmap = geometry.fill(slicer.vtkOrientedImageData(), mask.array)
+    labelmap.SetImageToWorldMatrix(geometry.ijk_to_ras(mask.grid))
+    return labelmap
 
 
 def _segment(segmentation: Node, segment_id: str) -> slicer.vtkSegment:

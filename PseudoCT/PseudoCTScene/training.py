@@ -92,7 +92,7 @@ class TrainingLogic:
             table, settings = mae_table(scores), self._workspace.settings
             tables.write_table(settings, "validation", _("Cross-validation MAE (HU)"), table.records())
             plotted = tables.write_table(settings, "validation_cases", _("MAE by case"), table.rows)
-            titles = _("Held-out error"), _("Case"), _("MAE (HU)")
+            titles = _("Held-out error"), _("Case, in the order of the table"), _("MAE (HU)")
             chart = tables.write_chart(
                 settings, "validation_chart", plotted, titles, {"Overall": ((0.0, 0.45, 0.7), False)}
             )

@@ -9,9 +9,9 @@ from PseudoCTScene.i18n import _
 from PseudoCTScene.records import Node, Record, Scene, nodes_of
 
 _CT_WINDOW_HU = (-250, 750)
-_DIVERGING = ((0.1, 0.25, 0.85), (1.0, 1.0, 1.0), (0.85, 0.1, 0.1))
+_DIVERGING = ((0.2, 0.7, 1.0), (0.0, 0.0, 0.0), (1.0, 0.4, 0.1))
 _RISING = ((0.1, 0.2, 0.8), (0.1, 0.8, 0.8), (0.3, 0.8, 0.2), (1.0, 0.9, 0.1), (0.9, 0.1, 0.1))
-_PASS_FAIL = ((0.0, 0.45, 0.7), (1.0, 1.0, 1.0), (0.85, 0.1, 0.1))
+_PASS_FAIL = ((0.0, 0.35, 0.7), (0.0, 0.6, 0.6), (1.0, 0.9, 0.1), (1.0, 0.3, 0.1), (0.7, 0.0, 0.0))
 
 
 @dataclass(frozen=True)
@@ -140,5 +140,6 @@ def _as_map(
     display.SetApplyThreshold(shown_from is not None)
     display.SetThreshold(shown_from or 0, 1e9)
     legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(node)
+    legend.SetVisibility(True)
     legend.SetTitleText(title)
     legend.SetLabelFormat("%.3g")

@@ -22,6 +22,9 @@ class Drawing(Form):
         self.ui.section.layout().addWidget(editor)
         self._closing = logic.scene.AddObserver(logic.scene.StartCloseEvent, self._let_go)
         self.on(self.ui.roleBox, "activated(int)", self._set_role)
+        for button in editor.findChildren("QToolButton"):
+            if button.objectName in editor.availableEffectNames():
+                self.on(button, "clicked()", lambda *_: logic.show("mr"))
         editor.connect("currentSegmentIDChanged(QString)", lambda _id: self._show_role())
 
     def show_state(self) -> None:
@@ -33,6 +36,8 @@ class Drawing(Form):
             editor.setMRMLSegmentEditorNode(segments.editor_node(self.logic.scene))
             editor.setSegmentationNode(case.segmentation)
             editor.setSourceVolumeNode(case.mr1)
+        if drawable and editor.activeEffect():
+            case.segmentation.SetDisplayVisibility(True)  # nobody should draw unseen
         self._show_role()
 
     def enter(self) -> None:

@@ -80,6 +80,7 @@ class PatientTab(Form):
         selector.nodeTypes, selector.showChildNodeTypes = [VOLUME], False
         selector.noneEnabled, selector.addEnabled, selector.removeEnabled = True, False, False
         selector.selectNodeUponCreation = False
+        selector.sizePolicy = self.ui.ctSelector.sizePolicy
         selector.setMRMLScene(self.logic.scene)
         self.mr_rows.append((label, selector))
         self.ui.inputs.layout().insertRow(len(self.mr_rows), label, selector)

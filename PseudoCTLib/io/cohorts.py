@@ -138,6 +138,7 @@ def _column_problems(columns: Iterable[str]) -> list[str]:
 def _file_problems(files: Mapping[str, str], needed: Sequence[str]) -> list[str]:
     problems = [f"it has no {column}" for column in needed if column not in files]
     problems += [f"{c}: {spec} does not exist" for c, spec in files.items() if not os.path.exists(split_name(spec)[0])]  # noqa: PTH110 - Path.exists raises on a name too long
+    problems += [f"{c}: replace the ? by one of {c}_candidates" for c, spec in files.items() if spec.endswith("::?")]
     if "bone" in files and any(role in files for role in REGION_ROLES):
         problems.append("give either bone, or bony, soft and mixed")
     return problems

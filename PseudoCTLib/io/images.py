@@ -49,7 +49,7 @@ def segment_names(path: PathLike) -> list[str]:
     path, _ = split_name(path)
     with naming(str(path)):
         if _is_image_file(path):
-            return [each.name for each in segmentation_file._segments(image_files.read_header(path))]
+            return segmentation_file.names_in(path)
         from PseudoCTLib.io.dicom import masks
 
         return [structure.name for structure in masks.structures_under(path)]

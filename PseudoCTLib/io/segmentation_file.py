@@ -29,6 +29,10 @@ def is_segmentation(path: Path) -> bool:
     return image_files.suffix(path) in (".nrrd", ".nhdr") and bool(_segments(image_files.read_header(path)))
 
 
+def names_in(path: Path) -> list[str]:
+    return [each.name for each in _segments(image_files.read_header(path))]
+
+
 def roles_in(path: Path) -> list[str]:
     """The roles for which the file has a segment, by tag or by name."""
     found = {each.tagged_role or each.name.strip().casefold() for each in _segments(image_files.read_header(path))}

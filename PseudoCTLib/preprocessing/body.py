@@ -19,7 +19,10 @@ _FAT = 0.5
 def body_from_mr(contrasts: Sequence[np.ndarray], sampling: Sequence[float]) -> np.ndarray:
     """What has signal in any contrast, and the dark bone and gas that it encloses."""
     signal = _smooth(np.maximum.reduce([mr * np.float32(1 / _bright_level(mr)) for mr in contrasts]))
-    body = _outline(signal > _threshold(signal), sampling, "MR")
+    # Filling comes first, since the fat over a bone may be thinner than what is then cleared away.
+    tissue = _filled(morphology.close(signal > _threshold(signal), (np.inf, *sampling[1:]), 1.0), sampling)
+    body = _cleared(tissue, sampling, 3.0, "MR")
+    _require_skin(body, signal, sampling)
     if body[:, [0, -1]].any() or body[:, :, [0, -1]].any():
         body |= _cut_open(body, signal, sampling)
     return body
@@ -27,7 +30,7 @@ def body_from_mr(contrasts: Sequence[np.ndarray], sampling: Sequence[float]) -> 
 
 def body_from_ct(ct: np.ndarray, sampling: Sequence[float]) -> np.ndarray:
     """The patient without the couch, whose shell is too thin to pass."""
-    return _outline(ct > BODY_HU, sampling, "CT", thinnest_mm=4.0)
+    return _filled(_cleared(ct > BODY_HU, sampling, 4.0, "CT"), sampling)
 
 
 def _threshold(signal: np.ndarray) -> float:
@@ -42,6 +45,17 @@ def _threshold(signal: np.ndarray) -> float:
         return threshold
     low, middle = np.percentile(noise, [16, 50])
     return np.clip(middle + 4 * (middle - low), threshold, 0.3)
+
+
+def _require_skin(body: np.ndarray, signal: np.ndarray, sampling: Sequence[float]) -> None:
+    """An outline with so weak an edge runs through dark tissue, as when fat is suppressed."""
+    step = max(1, round(1.5 / sampling[2]))
+    part = np.s_[:: max(1, len(signal) // 6), ::step, ::step]
+    body, signal, in_plane = body[part], signal[part], (np.inf, step * sampling[1], step * sampling[2])
+    air = ~morphology.grow(body, in_plane, 3.0) & (signal > 0)
+    inner, outer = body & ~morphology.shrink(body, in_plane, 6.0), air & morphology.grow(body, in_plane, 9.0)
+    if inner.any() and outer.any() and np.median(signal[inner]) < 3 * np.median(signal[outer]):
+        raise PseudoCTError("The skin does not show on the MR. Give a body mask, or use a contrast with bright fat.")
 
 
 def _cut_open(body: np.ndarray, signal: np.ndarray, sampling: Sequence[float]) -> np.ndarray:
@@ -76,12 +90,16 @@ def _smooth(image: np.ndarray) -> np.ndarray:
     return (rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:]) / 9
 
 
-def _outline(tissue: np.ndarray, sampling: Sequence[float], kind: str, thinnest_mm: float = 3.0) -> np.ndarray:
+def _cleared(tissue: np.ndarray, sampling: Sequence[float], thinnest_mm: float, kind: str) -> np.ndarray:
+    """Without what is thin or lies apart."""
     in_plane = (np.inf, *sampling[1:])
     core = morphology.large_parts(morphology.shrink(tissue, in_plane, thinnest_mm), min_share=0.05)
     if not core.any():
         raise PseudoCTError(f"No body was found on the {kind}. Check the image, or give a body mask.")
-    body = tissue & morphology.grow(core, in_plane, thinnest_mm + max(sampling[1:]))
+    return tissue & morphology.grow(core, in_plane, thinnest_mm + max(sampling[1:]))
+
+
+def _filled(body: np.ndarray, sampling: Sequence[float]) -> np.ndarray:
     sealed = body.copy()
     for edge, step in ((np.s_[:, [0, -1], :], sampling[2]), (np.s_[:, :, [0, -1]], sampling[1])):
         width = [1, 1, 1]

@@ -1,5 +1,6 @@
 """Inside Slicer: runs a scenario, and gives it hands to press real controls with."""
 
+import itertools
 import os
 import runpy
 import time
@@ -16,15 +17,28 @@ def path(name):
 
 
 def run(scenario):
+    seen, dialogs = [], qt.QTimer()
+
+    def refuse_unanswered_dialog():
+        """One that nobody answers would hang the test."""
+        seen.append(dialog := slicer.app.activeModalWidget())
+        if isinstance(dialog, qt.QMessageBox) and seen[-5:] == [dialog] * 5:
+            print(f"Traceback: an unexpected dialog says: {dialog.text}")
+            dialog.reject()
+
+    dialogs.connect("timeout()", refuse_unanswered_dialog)
+
     def start():
         status = 1
+        dialogs.start(1000)
         try:
             if window := slicer.util.mainWindow():
                 window.setGeometry(0, 0, 1440, 900)
+                slicer.util.findChild(window, "DataProbeCollapsibleWidget").collapsed = True
             runpy.run_path(str(Path(__file__).with_name("scenarios") / f"{scenario}.py"))
             log = slicer.app.errorLogModel()
-            errors = [log.logEntryDescription(n) for n in range(log.logEntryCount()) if is_python_error(log, n)]
-            assert not errors, errors
+            entries = [log.logEntryDescription(row) for row in range(log.logEntryCount())]
+            assert not [entry for entry in entries if "Traceback" in entry]
             print("Scenario passed")
             status = 0
         except BaseException:
@@ -34,15 +48,6 @@ def run(scenario):
         slicer.util.exit(status)
 
     qt.QTimer.singleShot(0, start)
-
-
-def is_python_error(log, row):
-    level, origin = (log.logEntryData(row, column) for column in (log.LogLevelColumn, log.OriginColumn))
-    return (
-        origin in ("Python", "Stream")
-        and level in ("Error", "Critical")
-        and "Traceback" in log.logEntryDescription(row)
-    )
 
 
 def open_panel():
@@ -68,7 +73,7 @@ def idle(seconds=0.1, until=lambda: False):
     timer.start(10)
     loop.exec()
     timer.stop()
-    return max(later - earlier for earlier, later in zip(ticks, ticks[1:], strict=False))
+    return max(later - earlier for earlier, later in itertools.pairwise(ticks))
 
 
 def finish():

@@ -35,7 +35,7 @@ def run(tmp_path):
         environment = os.environ | {
             f"PSEUDOCT_{name.upper()}": str(path) for name, path in {"scratch": tmp_path, **paths}.items()
         }
-        done = subprocess.run(command, env=environment, cwd=tmp_path, capture_output=True, text=True, timeout=900)
+        done = subprocess.run(command, env=environment, cwd=tmp_path, capture_output=True, text=True, timeout=600)
         log = done.stdout + done.stderr
         print(log)
         assert done.returncode == 0 and "Scenario passed" in log and "Traceback" not in log

@@ -4,8 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from PseudoCTLib import Recipe, phantom_case
+from PseudoCTLib import PseudoCTError, Recipe, phantom_case, read_image
 from PseudoCTLib.core.prepared import Region
+from PseudoCTLib.core.resampling import as_axial
 from PseudoCTLib.preprocessing.body import body_from_ct, body_from_mr
 from PseudoCTLib.preprocessing.ct_tissues import bone_from_ct
 from PseudoCTLib.preprocessing.regions import regions_as_drawn, regions_from_bone
@@ -48,6 +49,13 @@ def test_a_body_cut_by_the_field_of_view_keeps_what_the_cut_lays_open(centre):
     body = body_from_mr([noisy(leg(*centre), 0.02)], SAMPLING)
     assert body[disc(*centre, 52)].all()
     assert not body[~disc(*centre, 60)].any()
+
+
+def test_an_image_whose_skin_is_lost_in_the_noise_is_refused(data):
+    t1, suppressed = (as_axial(read_image(data / f"dual-contrast-dicom/MR_{name}/image")) for name in ("T1", "T2"))
+    assert 0.4 < body_from_mr([t1.array], t1.grid.sampling).mean() < 0.7
+    with pytest.raises(PseudoCTError, match="skin does not show"):
+        body_from_mr([suppressed.array], suppressed.grid.sampling)
 
 
 def test_the_ct_body_leaves_out_the_couch():
