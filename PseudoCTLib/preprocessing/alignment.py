@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
@@ -39,7 +40,7 @@ def align(case: Case, progress: Progress = SILENT, ct_transform: sitk.Transform 
     `ct_transform`, from points of MR1 to points of the CT, is used in place of registering the CT.
     """
     mr1 = case.mr[0]
-    images, transforms, uncovered, flags = {}, {}, {}, []
+    images, transforms, uncovered, flags = {}, {}, dict(case.uncovered), []
     for (column, image), step in progress.steps(list(case.images())[1:], f"Aligning {case.label}"):
         transform = ct_transform if column == "ct" else None
         if transform is None and image.grid.matches(mr1.grid):
@@ -52,19 +53,25 @@ def align(case: Case, progress: Progress = SILENT, ct_transform: sitk.Transform 
             elif transform is None:
                 transform = register_ct(mr1, image, step)
             images[column], missing = _placed(image, mr1, transform, AIR_HU if column == "ct" else 0, step)
+        if column in uncovered:
+            missing |= warp(image.with_array(uncovered.pop(column)), mr1.grid, transform, 0, step).array
         if transform is not None:
             transforms[column] = transform
         if missing.any():
             uncovered[column] = missing
 
-    masks = {}
+    masks: dict[str, Any] = {}
     for role, mask in case.masks.items():
         progress.check()
         transform = transforms.get(_drawn_on(mask, case)) if transforms else None
         masks[role] = resample(mask, mr1.grid) if transform is None else warp(mask, mr1.grid, transform, 0, progress)
     ct, score = images.pop("ct", None), None
     if ct is not None:
-        score = alignment_score(mr1, ct, uncovered.get("ct"), progress)
+        blank = uncovered.get("ct")
+        if blank is None and "excluded" in masks:
+            # This is how a prepared case marks where its CT has no data.
+            blank = masks["excluded"].array & (ct.array <= AIR_HU)
+        score = alignment_score(mr1, ct, blank, progress)
         flags += misalignment(score)
     return Aligned(Case(case.label, [mr1, *images.values()], ct, **masks), uncovered, tuple(flags), score, transforms)
 

@@ -10,7 +10,7 @@ from PseudoCTLib.core.volume import Volume
 from PseudoCTLib.preprocessing.registration.levels import CT_CLASSES, Reference, shades
 from PseudoCTLib.preprocessing.registration.similarity import bins_of, pointwise_information
 
-LEAST_SCORE = 0.6
+LEAST_SCORE = 0.65
 _SPACING_MM = 3.2
 _BLOCK_MM = 40.0
 # A block that is more than half of this off fits better after the shift than before.
@@ -32,7 +32,8 @@ def alignment_score(mr: Volume, ct: Volume, uncovered: np.ndarray | None = None,
     reference = Reference.of(mr, _SPACING_MM, progress)
     grid, region = reference.image.grid, reference.region
     if uncovered is not None:
-        region = region & ~resample(mr.with_array(uncovered), grid).array
+        # Block means at the edge of the CT's data are mixed with the air that pads it.
+        region = region & ~morphology.grow(resample(mr.with_array(uncovered), grid).array, grid.sampling, _PROBE_MM)
     voxels = np.argwhere(region)
     if not len(voxels):
         return 0.0

@@ -72,7 +72,7 @@ def _sharpening(logs: np.ndarray, design: np.ndarray, degrees: np.ndarray) -> np
         counts = np.bincount(below, minlength=len(upper)) - upper + np.roll(upper, 1)
         slope = np.gradient(np.log(ndimage.gaussian_filter1d(counts, sigma / _BIN, mode="constant") + 1e-3), _BIN)
         uphill = slope[below] + (bins - below) * (slope[below + 1] - slope[below])
-        # A tissue's peak is about twice as wide as the smoothing, so this is near a Newton step.
-        force = np.einsum("as,s->a", design, -3 * sigma**2 * uphill) / len(logs)
+        # A factor of 1 takes a sample to the top of a sharp peak; past 2 the rounds would swing.
+        force = np.einsum("as,s->a", design, -1.8 * sigma**2 * uphill) / len(logs)
         weights += inverse @ (force - damping * weights)
     return weights

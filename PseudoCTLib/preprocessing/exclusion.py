@@ -13,7 +13,7 @@ from PseudoCTLib.preprocessing.registration.similarity import bins_of, pointwise
 _METAL_HU = 2800
 _METAL_MARGIN_MM = 15.0
 _MARGIN_MM = 2.0
-# Under the skin, a mismatch thinner than twice this is an edge that falls on another voxel, and belongs in a fair score.
+# Under the skin, a mismatch thinner than twice this is an edge on another voxel, and belongs in a fair score.
 _THINNEST_MM = 2.0
 _SMALLEST_MM3 = 250.0
 _FAT_HU = -40

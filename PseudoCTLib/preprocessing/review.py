@@ -1,6 +1,7 @@
 """A training case made ready for a person to look at: registered, with proposed masks, a score and a verdict."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
@@ -53,6 +54,7 @@ def review_case(case: Case, progress: Progress = SILENT, ct_transform: sitk.Tran
         masks = {role: axial.apply(mask.array) for role, mask in aligned.case.masks.items()}
         uncovered = axial.apply(np.logical_or.reduce([np.zeros(grid.shape, bool), *aligned.uncovered.values()]))
         flags = list(aligned.flags)
+        progress.check()
         if "body" not in masks:
             masks["body"] = body_from_mr(mr, sampling)
             for role in {"bone", "bony"} & masks.keys():
@@ -75,6 +77,6 @@ def review_case(case: Case, progress: Progress = SILENT, ct_transform: sitk.Tran
             flags.append(
                 Flag("mostly-excluded", f"{share:.0%} of the body is excluded. Do the images show the same part?")
             )
-        volumes = {role: Volume(axial.undo(mask), grid) for role, mask in masks.items()}
+        volumes: dict[str, Any] = {role: Volume(axial.undo(mask), grid) for role, mask in masks.items()}
         proposed = tuple(role for role in masks if role not in case.masks)
         return Review(replace(aligned.case, **volumes), proposed, aligned.score, float(share), tuple(flags))

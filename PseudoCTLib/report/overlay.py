@@ -42,7 +42,8 @@ def _panel(shade: np.ndarray, hu: np.ndarray, mask: np.ndarray, size: tuple[int,
     def enlarged(plane: np.ndarray) -> np.ndarray:
         return np.asarray(Image.fromarray(plane.astype(np.float32)).resize(size, Image.Resampling.BILINEAR))
 
-    magenta = np.interp(enlarged(hu), *zip(*_CT_WINDOW, strict=True))
+    steps, brightness = np.transpose(_CT_WINDOW)
+    magenta = np.interp(enlarged(hu), steps, brightness)
     pixels = np.rint(255 * np.dstack([magenta, np.clip(enlarged(shade), 0, 1), magenta])).astype(np.uint8)
     inside = enlarged(mask) > 0.5
     pixels[inside & ~ndimage.binary_erosion(inside)] = _OUTLINE

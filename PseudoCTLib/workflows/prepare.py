@@ -113,7 +113,7 @@ def _row(entry: Entry, outcome: Outcome, earlier: Mapping[str, str], home: Path)
     flags = " ".join(flag.message for flag in outcome.flags)
     if record is None:
         blank = dict.fromkeys(("score", "excluded_percent", "overlay", "fingerprint"), "")
-        return {**notes, "case": entry.label, "accepted": "no", **blank, "flags": flags}
+        return {**notes, "case": entry.label, "accepted": "no", **entry.files, **blank, "flags": flags}
     # The letter also keeps a spreadsheet from taking it for a number.
     fingerprint = ("y" if entry.accepted else "n") + record.fingerprint[:12]
     others = {c: spec for c, spec in entry.files.items() if c not in (*record.files, *MASK_ROLES)}

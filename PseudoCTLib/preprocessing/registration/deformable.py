@@ -35,20 +35,19 @@ class Stage:
 
 def deform(
     reference: Reference,
-    moving: Volume,
+    stages: Sequence[tuple[Stage, Volume]],
     pose: np.ndarray,
     knots_mm: float,
-    stages: Sequence[Stage],
     bone: np.ndarray | None,
     progress: Progress,
 ) -> sitk.Transform:
-    """The whole way to `moving`, `pose` included, as a displacement field that covers the reference.
+    """The whole way to the moving image, `pose` included, as a displacement field that covers the reference.
 
-    `bone` is the share of bone in each voxel of `moving`.
+    Each stage has its own shading of that image, all on one grid. `bone` is the share of bone in each of its voxels.
     """
     lattice = Lattice(reference.image.grid, knots_mm)
     coefficients = np.zeros((3, *lattice.grid.shape), np.float32)
-    for stage in stages:
+    for stage, moving in stages:
         coefficients = _refine(reference, moving, pose, lattice, coefficients, stage, bone, progress)
     while True:
         progress.check()

@@ -56,14 +56,15 @@ class Reference:
 def shades(image: Volume, window: Window | None, spacing_mm: float, progress: Progress = SILENT) -> Volume:
     """Block means about `spacing_mm` wide, in axial order, from 0 to 1.
 
-    An MR has no `window`. It is first rounded to steps of its own bright level, so that its gain does not reach the last bit.
+    An MR has no `window`. It is first rounded to steps of its own bright level, so that its gain leaves no trace.
     """
     image = in_axial_order(image)
     array, grid = image.array, image.grid
     steps = _steps(grid, spacing_mm)
     means = np.empty([n // step for n, step in zip(grid.shape, steps, strict=True)], np.float32)
     if window:
-        table = np.interp(np.arange(-1000, 1001), *zip(*window, strict=True)).astype(np.float32)
+        hu, shade = np.transpose(window)
+        table = np.interp(np.arange(-1000, 1001), hu, shade).astype(np.float32)
     else:
         gain = _MR_STEPS / _bright_level(array)
     for k, plane in enumerate(means):
@@ -74,7 +75,7 @@ def shades(image: Volume, window: Window | None, spacing_mm: float, progress: Pr
         else:
             slab = np.ceil(np.clip(slab * np.float64(gain), 0, _MR_STEPS)).astype(np.float32) / _MR_STEPS
         slab = sum(slab[1:], slab[0])
-        rows = sum(slab[j :: steps[1]] for j in range(steps[1]))
+        rows = sum((slab[j :: steps[1]] for j in range(1, steps[1])), slab[:: steps[1]])
         plane[:] = sum(rows[:, i :: steps[2]] for i in range(steps[2])) / np.float32(np.prod(steps))
     origin = grid.to_lps([(step - 1) / 2 for step in steps[::-1]])
     return Volume(

@@ -20,14 +20,14 @@ from PseudoCTLib.preprocessing.registration.warping import around
 _FINE_MM = 1.5
 _COARSE_MM = 4.0
 # Fat, muscle, bone and air in the order that MR has them. In the order of HU, a voxel that is half skin and half
-# air would pass for fat, and pull the CT's outline inwards.
-_CT_LIKE_MR: Window = ((-300, 1.0), (-150, 0.0), (100, 0.55), (700, 0.85))
+# air would pass for fat, and pull the CT's outline inwards. That order reaches farther, so the first stage keeps it.
+_CT_LIKE_MR: Window = ((-260, 1.0), (-145, 0.0), (100, 0.55), (700, 0.85))
 _CT_BONE: Window = ((150, 0.0), (250, 1.0))
 _CT_KNOTS_MM = 10.0
-_CT_STAGES = (Stage(8, 3, 300, 30, 30), Stage(5, 1.8, 60, 20, 40), Stage(3, 0, 20, 12, 30))
+_CT_STAGES = (Stage(8, 3, 200, 30, 50), Stage(5, 1.8, 60, 20, 40), Stage(3, 0, 20, 12, 30))
 _CONTRAST_MM = 2.5
 _CONTRAST_KNOTS_MM = 30.0
-_CONTRAST_STAGES = (Stage(8, 2, 1000, 40, 15),)
+_CONTRAST_STAGE = Stage(8, 2, 1000, 40, 15)
 # A contrast is moved only for this much more in shared edges; less can come from interpolation alone.
 _WORTHWHILE = 1.03
 # How far from its rigid place a point may still be looked for.
@@ -45,8 +45,9 @@ def register_ct(mr: Volume, ct: Volume, progress: Progress = SILENT) -> sitk.Tra
     pose = _find_pose(Reference.of(mr, _COARSE_MM, progress), shades(ct, CT_CLASSES, _COARSE_MM, progress), progress)
     progress.report(0.3, "Deforming the CT")
     near = around(ct, mapped(pose, mr.grid.corners().T).T, _MARGIN_MM)
-    moving, bone = (shades(near, window, _FINE_MM, progress) for window in (_CT_LIKE_MR, _CT_BONE))
-    return deform(reference, moving, pose, _CT_KNOTS_MM, _CT_STAGES, bone.array, progress)
+    classes, like_mr, bone = (shades(near, each, _FINE_MM, progress) for each in (CT_CLASSES, _CT_LIKE_MR, _CT_BONE))
+    stages = list(zip(_CT_STAGES, (classes, like_mr, like_mr), strict=True))
+    return deform(reference, stages, pose, _CT_KNOTS_MM, bone.array, progress)
 
 
 def register_contrast(mr1: Volume, other: Volume, progress: Progress = SILENT) -> sitk.Transform | None:
@@ -63,7 +64,7 @@ def register_contrast(mr1: Volume, other: Volume, progress: Progress = SILENT) -
         pose, evidence = rigid.refine(start, 15, progress)
     if evidence <= 0:
         raise PseudoCTError("It shows another part of the patient than mr1. Give contrasts of the same part.")
-    deformed = deform(reference, moving, pose, _CONTRAST_KNOTS_MM, _CONTRAST_STAGES, None, progress)
+    deformed = deform(reference, [(_CONTRAST_STAGE, moving)], pose, _CONTRAST_KNOTS_MM, None, progress)
 
     # Shading lets mutual information gain from a wrong move, so the judge is another measure.
     candidates = [None, sitk.AffineTransform(pose[:3, :3].ravel().tolist(), pose[:3, 3].tolist()), deformed]

@@ -11,6 +11,7 @@ from PseudoCTLib.core.volume import Grid, Volume
 from PseudoCTLib.preprocessing.registration.levels import in_axial_order, thinning
 
 _SLAB_VOXELS = 1_000_000
+_PROBE_MM = 10.0
 
 
 def warp(
@@ -19,6 +20,11 @@ def warp(
     """As `resample`, with the same result in whatever order either stores its axes."""
     axial = Reordering.to_axial(grid)
     target, volume = in_axial_order(Volume(np.empty(grid.shape, bool), grid)).grid, in_axial_order(volume)
+    # Each slab hands ITK a copy of the volume, so a whole-body CT is first cut down to what is needed.
+    sparse = target.crop(thinning(target, _PROBE_MM))
+    points = sparse.to_lps(np.moveaxis(np.indices(sparse.shape)[::-1], 0, -1)) + displacements(transform, sparse)
+    volume = around(volume, points.reshape(-1, 3), 3 * max(_PROBE_MM, *target.spacing))
+    volume = volume.with_array(np.ascontiguousarray(volume.array))
     result = np.empty(target.shape, bool if volume.array.dtype == bool else np.float32)
     for box, slab in _slabs(target, progress):
         result[box] = resample(volume, slab, outside, transform).array
@@ -39,15 +45,16 @@ def displacements(transform: sitk.Transform | None, grid: Grid, progress: Progre
 def typical_shift_mm(transform: sitk.Transform, grid: Grid) -> float:
     """The mean distance that the middle of `grid` moves."""
     middle = grid.crop(tuple(slice(n // 4, n - n // 4) for n in grid.shape))
-    return float(np.linalg.norm(displacements(transform, middle.crop(thinning(middle, 10))), axis=3).mean())
+    return float(np.linalg.norm(displacements(transform, middle.crop(thinning(middle, _PROBE_MM))), axis=3).mean())
 
 
 def around(image: Volume, points: np.ndarray, margin_mm: float) -> Volume:
-    """The part of `image` within `margin_mm` of the box around LPS `points`, which must touch it."""
+    """The part of `image` within `margin_mm` of the box around LPS `points`; at the least, its nearest voxel."""
     indices = image.grid.to_ijk(points)[:, ::-1]
     margin = margin_mm / np.array(image.grid.sampling)
-    low, high = np.floor(indices.min(axis=0) - margin), np.ceil(indices.max(axis=0) + margin)
-    return image.crop(tuple(slice(max(int(a), 0), int(b) + 1) for a, b in zip(low, high, strict=True)))
+    ends = [np.floor(indices.min(axis=0) - margin), np.ceil(indices.max(axis=0) + margin)]
+    low, high = np.clip(ends, 0, np.subtract(image.grid.shape, 1)).astype(int).tolist()
+    return image.crop(tuple(slice(a, b + 1) for a, b in zip(low, high, strict=True)))
 
 
 def _slabs(grid: Grid, progress: Progress) -> Iterator[tuple[slice, Grid]]:
