@@ -105,8 +105,9 @@ class Model:
         if recipe.gas != "fitted" and bone is not None:
             hu[gas_on_mr(case, body, bone)] = AIR_HU if recipe.gas == "air" else SOFT_TISSUE_HU
         hu[~body] = AIR_HU
-        others = (None if a is None else Volume(a, case.grid) for a in (bone, case.regions, estimate.uncertainty))
-        return Prediction(Volume(hu, case.grid), Volume(body, case.grid), *others, flags=case.flags)  # type: ignore[misc]
+        found = {"bone": bone, "regions": case.regions, "uncertainty": estimate.uncertainty}
+        volumes = {name: Volume(array, case.grid) for name, array in found.items() if array is not None}
+        return Prediction(Volume(hu, case.grid), Volume(body, case.grid), flags=case.flags, **volumes)
 
     def verify(self) -> None:
         """Refuse unless the model still gives, on the case that it carries, what it gave when it was trained."""

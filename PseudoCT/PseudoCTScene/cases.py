@@ -126,7 +126,8 @@ class SceneCase(Record):
         margins_mm, flags = self.get("margins_mm"), []
         if "bone" in masks and margins_mm and self.regions_are_as_made(masks):
             masks = {role: mask for role, mask in masks.items() if role not in regions}
-        elif regions and masks.pop("bone", None):
+        elif regions and "bone" in masks:
+            del masks["bone"]
             flags.append(Flag("bone-unused", _("The regions were used as drawn, and the bone segment was not used.")))
         ct = images.pop("ct", None)
         case = Case(self.label, list(images.values()), ct, uncovered=uncovered, **masks)

@@ -36,8 +36,9 @@ class DoseLogic:
     @property
     def plan(self) -> PlanSettings:
         choices = self._workspace.settings.get("plan", {})
-        curve = choices.pop("curve", "")
-        return PlanSettings(**choices, **{"curve": read_density_curve(curve)} if curve else {})
+        if curve := choices.pop("curve", ""):
+            choices["curve"] = read_density_curve(curve)
+        return PlanSettings(**choices)
 
     def set_plan(self, **choices: Any) -> None:
         """Any fields of `PlanSettings`; `curve` is the path of a table."""
@@ -112,12 +113,11 @@ class DoseLogic:
         node = case.write_volume("dose_difference", _("dose difference"), result.difference)
         views.as_signed(node, _DIFFERENCE_SHARE * full_gy, _("pCT - rCT (Gy)"))
         views.as_gamma(case.write_volume("gamma", _("gamma"), result.gamma.map), _("Gamma"))
-        rates = [{_("Test"): row["test"], _("Pass (%)"): row["pass_percent"]} for row in result.rate_rows()]
-        tables.write_table(case, "pass_rates", _("{case} pass rates").format(case=case.label), rates)
+        tables.write_table(case, "pass_rates", _("{case} pass rates").format(case=case.label), result.shown_rates())
         case.discard("dvh_points", "dvh_chart", "dvh")
         if result.histograms:
             tables.write_table(
-                case, "dvh_points", _("{case} DVH points").format(case=case.label), result.point_rows(), 2
+                case, "dvh_points", _("{case} DVH points").format(case=case.label), result.shown_points()
             )
             curves = tables.write_table(
                 case, "dvh", _("{case} DVH").format(case=case.label), result.histogram_rows(), 3

@@ -86,7 +86,9 @@ class PatientLogic:
 
         def write(prediction: Prediction, snapshot: Snapshot, progress: Progress) -> Prediction:
             ct, body, bone = (
-                v and mend(v, AIR_HU * (v is prediction.ct)) for v in (prediction.ct, prediction.body, prediction.bone)
+                mend(prediction.ct, AIR_HU),
+                mend(prediction.body, 0),
+                prediction.bone and mend(prediction.bone, 0),
             )
             with outputs(folder, record_path(folder)) as (series, record):
                 placed = replace(prediction, ct=ct, body=body, bone=bone)

@@ -53,7 +53,7 @@ class RegionLogic:
         workspace, case, margins_mm = self._workspace, self._writable(), self.margins_mm
         recipe = Recipe(bony_margin_mm=margins_mm[0], soft_margin_mm=margins_mm[1])
         given = case.snapshot(len(workspace.contrasts), with_ct=False).case
-        given = replace(given, **dict.fromkeys(REGION_ROLES) | case.masks(["bone"]))
+        given = replace(given, bone=case.masks(["bone"])["bone"], bony=None, mixed=None, soft=None)
 
         def work(progress: Progress) -> dict[str, Volume]:
             prepared = prepare_case(given, recipe, progress)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import slicer
 
 from PseudoCTScene.i18n import _
@@ -130,16 +131,19 @@ def _as_map(
     """An overlay with a legend."""
     scene, display = node.GetScene(), node.GetDisplayNode()
     if (table := scene.GetFirstNodeByName(f"PseudoCT{palette}")) is None:
-        table = scene.AddNewNodeByClass("vtkMRMLProceduralColorNode", f"PseudoCT{palette}")
-        table.SetType(table.User)
-        for number, colour in enumerate(colours):
-            table.GetColorTransferFunction().AddRGBPoint(255 * number / (len(colours) - 1), *colour)
+        # A legend shows only a table's named colours, so a procedural map would get none.
+        table = scene.AddNewNodeByClass("vtkMRMLColorTableNode", f"PseudoCT{palette}")
+        table.SetTypeToUser()
+        table.SetHideFromEditors(False)
+        table.SetNumberOfColors(256)
+        ramps = [np.interp(range(256), np.linspace(0, 255, len(colours)), channel) for channel in np.transpose(colours)]
+        for number, colour in enumerate(zip(*ramps, strict=True)):
+            table.SetColor(number, str(number), *colour, 1.0)
     display.SetAndObserveColorNodeID(table.GetID())
     display.SetAutoWindowLevel(False)
     display.SetWindowLevelMinMax(*window)
     display.SetApplyThreshold(shown_from is not None)
     display.SetThreshold(shown_from or 0, 1e9)
     legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(node)
-    legend.SetVisibility(True)
     legend.SetTitleText(title)
     legend.SetLabelFormat("%.3g")

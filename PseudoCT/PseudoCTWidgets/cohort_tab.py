@@ -5,9 +5,9 @@ from typing import Any
 
 import qt
 import slicer
-from PseudoCTScene.logic import Logic
 from slicer.i18n import tr as _
 
+from PseudoCTScene.logic import Logic
 from PseudoCTWidgets.form import Attempt, Form, ask_path, show_text
 
 

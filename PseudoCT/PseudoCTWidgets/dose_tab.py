@@ -1,11 +1,11 @@
 """The dose check's tab."""
 
-from PseudoCTScene import segments
-from PseudoCTScene.logic import Logic
 from slicer.i18n import tr as _
 
 from PseudoCTLib.dose.beam_model import BEAM_MODELS
 from PseudoCTLib.dose.settings import PlanSettings
+from PseudoCTScene import segments
+from PseudoCTScene.logic import Logic
 from PseudoCTWidgets.form import Attempt, Form, choose, show_table
 
 
@@ -25,6 +25,7 @@ class DoseTab(Form):
         for path in (ui.referenceDosePath, ui.evaluatedDosePath):
             self.on(path, "currentPathChanged(QString)", str)  # so that the button is refreshed
         ui.placeWidget.placeMultipleMarkups = ui.placeWidget.ForcePlaceSingleMarkup
+        ui.placeWidget.placeButton().show()
 
     def show_state(self) -> None:
         ui, case = self.ui, self.logic.case

@@ -3,11 +3,11 @@
 from typing import Any
 
 import slicer
-from PseudoCTScene import segments
-from PseudoCTScene.logic import Logic
 from slicer.i18n import tr as _
 
 from PseudoCTLib.core.case import MASK_ROLES
+from PseudoCTScene import segments
+from PseudoCTScene.logic import Logic
 from PseudoCTWidgets.form import Attempt, Form, choose
 
 

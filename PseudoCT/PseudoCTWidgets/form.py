@@ -6,6 +6,7 @@ from typing import Any
 
 import qt
 import slicer
+
 from PseudoCTScene.logic import Logic
 
 Attempt = Callable[[Callable[[], Any]], None]

@@ -7,12 +7,12 @@ from typing import Any
 import qt
 import slicer
 import vtk
-from PseudoCTScene.jobs import BackgroundJobs
-from PseudoCTScene.logic import Logic
-from PseudoCTScene.records import Scene
 from slicer.i18n import tr as _
 
 from PseudoCTLib.core.errors import Cancelled, PseudoCTError
+from PseudoCTScene.jobs import BackgroundJobs
+from PseudoCTScene.logic import Logic
+from PseudoCTScene.records import Scene
 from PseudoCTWidgets.cohort_tab import CohortTab
 from PseudoCTWidgets.dose_tab import DoseTab
 from PseudoCTWidgets.drawing import Drawing
@@ -33,7 +33,7 @@ class Panel(Form):
         parts = self.logic, self.attempt
         self.view, self.patient, self.drawing = ViewForm(*parts), PatientTab(*parts), Drawing(*parts)
         self.cohort, self.training, self.dose = CohortTab(*parts), TrainingForm(*parts), DoseTab(*parts)
-        pages = {
+        pages: dict[Any, list[Form]] = {
             self.ui.viewPlace: [self.view],
             self.ui.patientPage: [self.patient, self.drawing],
             self.ui.cohortPage: [self.cohort, self.training],

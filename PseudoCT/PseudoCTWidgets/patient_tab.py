@@ -6,13 +6,13 @@ from typing import Any
 
 import qt
 import slicer
-from PseudoCTScene.cases import VOLUME, mr_columns
-from PseudoCTScene.logic import Logic
-from PseudoCTScene.records import KIND
 from slicer.i18n import tr as _
 
 from PseudoCTLib.io.dicom.scanner import Scanner
 from PseudoCTLib.report.model_facts import model_facts
+from PseudoCTScene.cases import VOLUME, mr_columns
+from PseudoCTScene.logic import Logic
+from PseudoCTScene.records import KIND
 from PseudoCTWidgets import packages
 from PseudoCTWidgets.form import Attempt, Form, ask_path, choose, show_table, show_text
 

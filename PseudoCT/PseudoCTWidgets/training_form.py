@@ -3,10 +3,10 @@
 from typing import Any
 
 import slicer
-from PseudoCTScene.logic import Logic
 from slicer.i18n import tr as _
 
 from PseudoCTLib.core.recipe import RANGES
+from PseudoCTScene.logic import Logic
 from PseudoCTWidgets import packages
 from PseudoCTWidgets.form import Attempt, Form, ask_path, choose, show_table
 

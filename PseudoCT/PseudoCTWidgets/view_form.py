@@ -1,9 +1,10 @@
 """The choice of what the slice views show."""
 
+import qt
 import slicer
+
 from PseudoCTScene import views
 from PseudoCTScene.logic import Logic
-
 from PseudoCTWidgets.form import Attempt, Form, choose
 
 
@@ -22,8 +23,8 @@ class ViewForm(Form):
         self.ui.fadeSlider.enabled = (
             key in keys and views.VIEWS[key].style == "fade" and bool(views.VIEWS[key].foreground)
         )
-        if key in keys and (shown := (case.node, key)) != self._shown:
+        if key in keys and (shown := (case.node, key == "beside", key)) != self._shown:
             self.ui.fadeSlider.value = round(100 * views.VIEWS[key].opacity)
-            if self._shown[:1] != shown[:1] and slicer.app.layoutManager():
-                slicer.util.resetSliceViews()
+            if self._shown[:2] != shown[:2] and slicer.app.layoutManager():
+                qt.QTimer.singleShot(0, slicer.util.resetSliceViews)  # once a new layout has its sizes
             self._shown = shown

@@ -54,7 +54,8 @@ class WorstSlice:
 
 def scored(case: PreparedCase, pseudo_ct: Volume) -> Assessment:
     assert case.ct is not None
-    return Assessment(*(score(pseudo_ct.array, case.ct, mask, case.regions) for mask in (case.included, case.body)))
+    without, everywhere = (score(pseudo_ct.array, case.ct, mask, case.regions) for mask in (case.included, case.body))
+    return Assessment(without, everywhere)
 
 
 def assess(
@@ -99,9 +100,9 @@ def worst_slice(case: PreparedCase, pseudo_ct: np.ndarray) -> WorstSlice:
     counts = np.count_nonzero(included, axis=(1, 2))
     errors = (np.abs(pseudo_ct - case.ct) * included).sum(axis=(1, 2)) / np.maximum(counts, 1)
     k = int(np.argmax(errors * (counts > counts.max() / 4)))  # a sliver of a slice shows nothing
-    box = (k, *bounding_box(case.body[k], 4))
-    planes = (array[box].copy() for array in (case.ct, pseudo_ct, case.regions, case.body & ~included))
-    return WorstSlice(k, float(errors[k]), case.grid.sampling[1:], tuple(mr[box].copy() for mr in case.mr), *planes)
+    box = bounding_box(case.body[k], 4)
+    planes = (array[k][box].copy() for array in (case.ct, pseudo_ct, case.regions, case.body & ~included))
+    return WorstSlice(k, float(errors[k]), case.grid.sampling[1:], tuple(mr[k][box].copy() for mr in case.mr), *planes)
 
 
 def _on_case(case: PreparedCase, name: str, pseudo_ct: Volume) -> Volume:

@@ -111,6 +111,23 @@ class DoseComparison:
             for point, change in pair.change_percent.items()
         ]
 
+    def shown_rates(self) -> list[dict[str, str]]:
+        return [{"Test": row["test"], "Pass (%)": f"{row['pass_percent']:.2f}"} for row in self.rate_rows()]
+
+    def shown_points(self) -> list[dict[str, str]]:
+        """The DVH points that the tolerances name, for people to read."""
+        return [
+            {
+                "Structure": row["structure"],
+                "Point": row["point"].capitalize(),
+                "Reference (Gy)": f"{row['reference_gy']:.2f}",
+                "Change (%)": "-" if row["change_percent"] is None else f"{row['change_percent']:+.2f}",
+                "Evaluated (Gy)": f"{row['evaluated_gy']:.2f}",
+            }
+            for row in self.point_rows()
+            if row["point"] in ("mean", "d98", "d50", "d2")
+        ]
+
     def histogram_rows(self) -> list[dict[str, Any]]:
         """The DVHs on one axis of dose, with two columns of volume in % for each structure."""
         doses = np.linspace(0, 1.005 * float(max(self.reference.array.max(), self.evaluated.array.max())), 401)

@@ -85,12 +85,8 @@ def load_case(label: str, files: Mapping[str, PathLike]) -> Case:
         columns = sorted(filter(_MR.fullmatch, files), key=lambda column: int(column[2:]))
         images = map_threads(read_image, [files[column] for column in (*columns, "ct") if column in files])
         mr, ct = images[: len(columns)], images[-1] if "ct" in files else None
-        return Case(
-            label,
-            mr,
-            ct,
-            **{role: read_mask(files[role], role, images) for role in MASK_ROLES if role in files},
-        )
+        masks = {role: read_mask(files[role], role, images) for role in MASK_ROLES if role in files}
+        return Case(label, mr, ct, uncovered={}, **masks)
 
 
 def write_case(case: Case, folder: Path) -> dict[str, str]:

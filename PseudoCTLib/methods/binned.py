@@ -19,7 +19,7 @@ _MOST_BINS = 2_000_000
 # Of robustly normalised intensities. Brighter voxels share the last bin, so none can stretch the others.
 _ROBUST_TOP = 1.5
 # Unless gas is fitted, a dark voxel away from bone becomes neither gas nor bone, however few the training had.
-_SOFT_LIMITS_HU = {"soft": (-200, 200), "skin": (-1000, 200)}
+_SOFT_LIMITS_HU = {"soft": (-200, 100), "skin": (-1000, 100)}
 
 
 def default_bins(contrasts: int) -> int:

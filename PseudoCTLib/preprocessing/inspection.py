@@ -61,7 +61,7 @@ def with_bone(body: np.ndarray, bone: np.ndarray, role: str) -> np.ndarray:
 
 def _looks_like_ct(array: np.ndarray, low: float, high: float) -> bool:
     """Interpolation leaves an MR slightly negative here and there; fat and air make a CT negative widely."""
-    return low < -0.02 * high and np.count_nonzero(array < -0.02 * high) > 0.02 * array.size
+    return low < -0.02 * high and bool(np.mean(array < -0.02 * high) > 0.02)
 
 
 def _called(name: str, volume: Volume) -> str:

@@ -77,10 +77,9 @@ def idle(seconds=0.1, until=lambda: False):
 
 
 def finish():
-    frozen = idle(600, lambda: not panel().jobs.busy)
+    idle(1200, lambda: not panel().jobs.busy)
     idle()
     assert not panel().refusal, panel().refusal
-    return frozen
 
 
 def turn_to(control):
@@ -98,7 +97,7 @@ def turn_to(control):
 
 
 def press(button, *answers, wait=True):
-    """`answers` are for the dialogs that open: a path for a file dialog, or True for a question."""
+    """Gives the seconds that it took. `answers` are paths for its file dialogs; a question is answered with OK."""
     turn_to(button)
     waiting, timer = list(answers), qt.QTimer()
 
@@ -116,9 +115,12 @@ def press(button, *answers, wait=True):
     button.click()
     timer.stop()
     assert not waiting, panel().refusal
+    frozen = idle(1200, lambda: not (wait and panel().jobs.busy))
+    seconds = time.monotonic() - start
     if wait:
-        frozen = finish()
-        print(f"{button.text} took {time.monotonic() - start:.2f} s; the window stood still for {frozen:.2f} s at most")
+        finish()
+        print(f"{button.text} took {seconds:.2f} s; the window stood still for {frozen:.2f} s at most")
+    return seconds
 
 
 def pick(box, choice):

@@ -6,39 +6,20 @@
 import os
 import shutil
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
+from desktop.launcher import CHECKOUT, SLICER, launch
 from dicom_writer import write_case
 
 from PseudoCTLib import load_model, phantom_case, read_image
-
-HERE = Path(__file__).resolve().parent
-CHECKOUT = HERE.parents[1]
-SLICER = os.environ.get("SLICER_EXECUTABLE")
 
 pytestmark = pytest.mark.skipif(not SLICER, reason="SLICER_EXECUTABLE names no Slicer application")
 
 
 @pytest.fixture
 def run(tmp_path):
-    def in_slicer(scenario, *options, module=CHECKOUT / "PseudoCT", **paths):
-        screen = (
-            ["xvfb-run", "-a", "-s", "-screen 0 1440x900x24"]
-            if sys.platform == "linux" and "DISPLAY" not in os.environ
-            else []
-        )
-        code = f"import sys; sys.path.append({str(HERE)!r}); import driver; driver.run({scenario!r})"
-        command = [*screen, SLICER, "--no-splash", "--disable-settings", "--ignore-slicerrc", *options]
-        command += ["--additional-module-paths", str(module), "--python-code", code]
-        environment = os.environ | {
-            f"PSEUDOCT_{name.upper()}": str(path) for name, path in {"scratch": tmp_path, **paths}.items()
-        }
-        done = subprocess.run(command, env=environment, cwd=tmp_path, capture_output=True, text=True, timeout=600)
-        log = done.stdout + done.stderr
-        print(log)
-        assert done.returncode == 0 and "Scenario passed" in log and "Traceback" not in log
+    def in_slicer(scenario, *options, **paths):
+        print(launch(scenario, tmp_path, *options, **paths))
 
     return in_slicer
 

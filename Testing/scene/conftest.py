@@ -2,6 +2,7 @@
 
 import pytest
 import slicer
+
 from PseudoCTScene import geometry, segments
 from PseudoCTScene.logic import Logic
 

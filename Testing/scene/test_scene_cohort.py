@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 import slicer
+
+from PseudoCTLib import Cancelled, Cohort, PseudoCTError, cross_validate, load_cohort, load_model, train
 from PseudoCTScene import segments
 from PseudoCTScene.jobs import BackgroundJobs
 from PseudoCTScene.logic import Logic
-
-from PseudoCTLib import Cancelled, Cohort, PseudoCTError, cross_validate, load_cohort, load_model, train
 
 
 def volumes_in(scene):

@@ -7,12 +7,12 @@ import pytest
 import SimpleITK as sitk
 import slicer
 import vtk
-from PseudoCTScene import geometry, segments
 from scipy.spatial.transform import Rotation
 
 from PseudoCTLib import Case, Grid, PseudoCTError, Volume, read_mask, write_image
 from PseudoCTLib.core.resampling import resample
 from PseudoCTLib.io.segmentation_file import write_segmentation
+from PseudoCTScene import geometry, segments
 
 OBLIQUE = Rotation.from_rotvec([0.1, -0.2, 0.3]).as_matrix()
 

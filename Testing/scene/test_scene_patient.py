@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 import slicer
 from dicom_writer import write_case
-from PseudoCTScene import segments, views
-from PseudoCTScene.logic import Logic
 from scipy import ndimage
 
 from PseudoCTLib import Case, PseudoCTError, compare_cts, evaluate, phantom_case, read_image
 from PseudoCTLib.core.resampling import resample
 from PseudoCTLib.io.cohorts import write_cohort_table
+from PseudoCTScene import segments, views
+from PseudoCTScene.logic import Logic
 
 
 def voxels(node):
@@ -148,7 +148,7 @@ def test_dose_on_a_segment_or_a_point_is_the_library_s(logic, scene, patient, pa
 def test_a_planning_system_s_doses_are_compared(logic, data):
     dose = data / "planning-system-rt/rtdose.dcm"
     logic.dose.compare_planned(dose, dose, [f"{dose.with_name('rtss.dcm')}::Heart"])
-    assert logic.case.reference("pass_rates").GetCellText(0, 1) == "100"
+    assert logic.case.reference("pass_rates").GetCellText(0, 1) == "100.00"
     assert logic.case.reference("dvh_points").GetCellText(0, 0) == "Heart"
 
 

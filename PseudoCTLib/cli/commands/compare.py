@@ -39,20 +39,10 @@ def compare(
     if as_json:
         print_json(summary)
         return
-    print_table([{"Test": row["test"], "Pass (%)": f"{row['pass_percent']:.2f}"} for row in result.rate_rows()])
-    if rows := [_point_row(row) for row in result.point_rows() if row["point"] in ("mean", "d98", "d50", "d2")]:
+    print_table(result.shown_rates())
+    if rows := result.shown_points():
         click.echo()
         print_table(rows)
     if depth := summary["depth_change_mm"]:
         click.echo(f"\nWater-equivalent depth changes by {depth['mean']:+.1f} mm, at most {depth['largest']:+.1f} mm.")
         click.echo(NOTICE)
-
-
-def _point_row(row: dict[str, Any]) -> dict[str, str]:
-    return {
-        "Structure": row["structure"],
-        "Point": row["point"].capitalize(),
-        "Reference (Gy)": f"{row['reference_gy']:.2f}",
-        "Evaluated (Gy)": f"{row['evaluated_gy']:.2f}",
-        "Change (%)": "-" if row["change_percent"] is None else f"{row['change_percent']:+.2f}",
-    }

@@ -39,6 +39,10 @@ assert panel.logic.case.reference("pct") is pseudo_ct
 assert np.count_nonzero(slicer.util.arrayFromVolume(pseudo_ct) > before + 100) > 20
 assert [flag.code for flag in panel.logic.case.flags] == ["cut-body"]
 
+editor.undo()
+press(ui.generateButton)
+assert np.array_equal(slicer.util.arrayFromVolume(pseudo_ct), before)
+
 pick(ui.ctSelector, ct)
 press(ui.compareButton)
 assert 20 < float(ui.errorsTable.mrmlTableNode().GetCellText(0, 1)) < 80
@@ -51,6 +55,10 @@ for view, name in (
 ):
     pick(panel.view.ui.viewBox, view)
     screenshot(name)
+    if name == "difference":
+        legends = red.sliceView().displayableManagerByClassName("vtkMRMLColorLegendDisplayableManager")
+        legend = slicer.vtkSlicerColorLogic.GetColorLegendDisplayNode(panel.logic.case.reference("difference"))
+        assert legends.GetColorLegendActor(legend).GetLookupTable().GetRange() == (-200, 200)
 yellow = slicer.app.layoutManager().sliceWidget("Yellow")
 red.sliceController().setSliceOffsetValue(red.sliceLogic().GetSliceOffset() + 10)
 assert yellow.mrmlSliceCompositeNode().GetBackgroundVolumeID() == pseudo_ct.GetID()

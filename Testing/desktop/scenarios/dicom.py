@@ -2,9 +2,9 @@ import numpy as np
 import slicer
 from DICOMLib import DICOMUtils
 from driver import open_panel, path, pick, press, screenshot
-from PseudoCTScene import geometry
 
 from PseudoCTLib import read_image
+from PseudoCTScene import geometry
 
 
 def load(folder):

@@ -1,5 +1,6 @@
 import slicer
 from driver import click_case, open_panel, path, pick, press, screenshot, turn_to
+
 from PseudoCTScene import segments
 
 panel = open_panel()
