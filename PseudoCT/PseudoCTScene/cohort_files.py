@@ -85,6 +85,8 @@ def write_cohort(cases: Sequence[Stored], table: Path, progress: Progress) -> li
             if case.volumes is not None:
                 checksums = _checksums(case.volumes)
                 files = {c: f for c, f in case.files.items() if checksums.get(c) == case.checksums.get(c)}
+                if "ct" not in files:
+                    files.pop("transform", None)  # the CT in the scene has been through it
                 for column in checksums.keys() - files.keys():
                     name = Path(folder_name(case.row["case"]), f"{column}-{checksums[column]:08x}.nii.gz")
                     files[column] = str(home / name)

@@ -8,9 +8,8 @@ from PseudoCTLib.core.case import REGION_ROLES
 from PseudoCTLib.core.prediction import Prediction
 from PseudoCTLib.core.progress import Progress
 from PseudoCTLib.core.volume import AIR_HU
-from PseudoCTLib.io import image_files
 from PseudoCTLib.io.dicom.scanner import Scanner
-from PseudoCTLib.io.images import split_name
+from PseudoCTLib.io.images import is_dicom
 from PseudoCTLib.io.output import PathLike, outputs
 from PseudoCTLib.workflows.generation import export_prediction, record_path, write_record
 from PseudoCTScene import geometry, segments, sources, views
@@ -105,7 +104,7 @@ class PatientLogic:
     def _dicom_mr(self) -> Any:
         case = self._workspace.case
         spec = case.files.get("dicom", case.files.get("mr1", ""))
-        return spec if spec and not image_files.suffix(split_name(spec)[0]) else sources.dicom_files(case.mr1)
+        return spec if spec and is_dicom(spec) else sources.dicom_files(case.mr1)
 
     def _generate(self, then: Callable[[Prediction, Snapshot, Progress], Prediction], done: str) -> Node:
         workspace, case, model = self._workspace, self._workspace.case, self._workspace.model

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -32,6 +33,7 @@ class Case:
 
     Bone is given either as `bone`, marrow included, or as the regions `bony`, `mixed` and `soft`. For an
     image that the caller has put on MR1's grid, `uncovered[column]` marks the voxels that it did not reach.
+    `ct_transform`, a SimpleITK transform from points of MR1 to points of the CT, replaces registering the CT.
     """
 
     label: str
@@ -47,6 +49,7 @@ class Case:
     bladder: Volume | None = None
     bowel: Volume | None = None
     uncovered: Mapping[str, np.ndarray] = field(default_factory=dict)
+    ct_transform: Any = None
 
     def __post_init__(self) -> None:
         if not self.mr:

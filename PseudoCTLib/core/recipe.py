@@ -37,7 +37,7 @@ class Recipe:
 
     method: str = "polynomial"
     normalisation: str = "robust"
-    bias_correction: bool = False
+    bias_correction: bool = True
     regions: str = "layered"
     bony_margin_mm: float = 1.0
     soft_margin_mm: float = 2.5

@@ -16,6 +16,7 @@ from PseudoCTLib.io import case_folders
 from PseudoCTLib.io.images import read_image, read_mask, split_name, write_image
 from PseudoCTLib.io.output import PathLike
 from PseudoCTLib.io.tables import read_table, write_table
+from PseudoCTLib.io.transforms import read_transform
 
 TABLE_NAME = "cohort.csv"
 _MR = re.compile(r"mr[1-9]\d?")
@@ -72,7 +73,7 @@ def table_of(path: PathLike) -> Path:
 
 
 def is_file_column(column: str) -> bool:
-    return column in ("ct", *MASK_ROLES) or bool(_MR.fullmatch(column) or _EXTRA.fullmatch(column))
+    return column in ("ct", "transform", *MASK_ROLES) or bool(_MR.fullmatch(column) or _EXTRA.fullmatch(column))
 
 
 def input_paths(cohort: Cohort) -> list[Path]:
@@ -86,7 +87,8 @@ def load_case(label: str, files: Mapping[str, PathLike]) -> Case:
         images = map_threads(read_image, [files[column] for column in (*columns, "ct") if column in files])
         mr, ct = images[: len(columns)], images[-1] if "ct" in files else None
         masks = {role: read_mask(files[role], role, images) for role in MASK_ROLES if role in files}
-        return Case(label, mr, ct, uncovered={}, **masks)
+        transform = read_transform(files["transform"], mr[0].grid) if "transform" in files and mr else None
+        return Case(label, mr, ct, uncovered={}, ct_transform=transform, **masks)
 
 
 def write_case(case: Case, folder: Path) -> dict[str, str]:

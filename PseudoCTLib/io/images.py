@@ -62,6 +62,11 @@ def write_image(volume: Volume, path: PathLike) -> None:
         image_files.write(volume, staged)
 
 
+def is_dicom(spec: PathLike) -> bool:
+    """By its name alone: whatever is not named as an image file."""
+    return not image_files.suffix(split_name(spec)[0])
+
+
 def _is_image_file(path: Path) -> bool:
     """Anything else is taken for DICOM, whose modules are imported only then: pydicom is slow to load."""
     if not path.exists():

@@ -34,15 +34,12 @@ class Aligned:
     transforms: Mapping[str, sitk.Transform] = field(default_factory=dict)
 
 
-def align(case: Case, progress: Progress = SILENT, ct_transform: sitk.Transform | None = None) -> Aligned:
-    """Register every image that is not on MR1's grid. A mask goes with the image that it was drawn on.
-
-    `ct_transform`, from points of MR1 to points of the CT, is used in place of registering the CT.
-    """
+def align(case: Case, progress: Progress = SILENT) -> Aligned:
+    """Register every image that is not on MR1's grid. A mask goes with the image that it was drawn on."""
     mr1 = case.mr[0]
     images, transforms, uncovered, flags = {}, {}, dict(case.uncovered), []
     for (column, image), step in progress.steps(list(case.images())[1:], f"Aligning {case.label}"):
-        transform = ct_transform if column == "ct" else None
+        transform = case.ct_transform if column == "ct" else None
         if transform is None and image.grid.matches(mr1.grid):
             images[column] = resample(image, mr1.grid)
             continue

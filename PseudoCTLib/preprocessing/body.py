@@ -18,14 +18,17 @@ _FAT = 0.5
 
 def body_from_mr(contrasts: Sequence[np.ndarray], sampling: Sequence[float]) -> np.ndarray:
     """What has signal in any contrast, and the dark bone and gas that it encloses."""
-    signal = _smooth(np.maximum.reduce([mr * np.float32(1 / _bright_level(mr)) for mr in contrasts]))
+    sharp = np.maximum.reduce([mr * np.float32(1 / _bright_level(mr)) for mr in contrasts])
+    signal = _smooth(np.minimum(sharp, 1, out=sharp))  # held to bright tissue, so that a hot voxel adds nothing
+    threshold = _threshold(signal)
     # Filling comes first, since the fat over a bone may be thinner than what is then cleared away.
-    tissue = _filled(morphology.close(signal > _threshold(signal), (np.inf, *sampling[1:]), 1.0), sampling)
+    tissue = _filled(morphology.close(signal > threshold, (np.inf, *sampling[1:]), 1.0), sampling)
     body = _cleared(tissue, sampling, 3.0, "MR")
     _require_skin(body, signal, sampling)
     if body[:, [0, -1]].any() or body[:, :, [0, -1]].any():
         body |= _cut_open(body, signal, sampling)
-    return body
+    # Smoothing spreads a sharp edge over one more voxel, which is air.
+    return body & ((sharp > threshold / 2) | morphology.shrink(body, (np.inf, 1, 1), 1.5))
 
 
 def body_from_ct(ct: np.ndarray, sampling: Sequence[float]) -> np.ndarray:
@@ -84,8 +87,8 @@ def _bright_level(mr: np.ndarray) -> float:
 
 
 def _smooth(image: np.ndarray) -> np.ndarray:
-    """The mean of 3 x 3 voxels in plane, each held to bright tissue so that a hot voxel adds nothing."""
-    padded = np.pad(np.minimum(image, 1), ((0, 0), (1, 1), (1, 1)), mode="edge")
+    """The mean of 3 x 3 voxels in plane."""
+    padded = np.pad(image, ((0, 0), (1, 1), (1, 1)), mode="edge")
     rows = padded[:, :-2] + padded[:, 1:-1] + padded[:, 2:]
     return (rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:]) / 9
 

@@ -8,15 +8,13 @@ import numpy as np
 from PseudoCTLib.core.case import REGION_ROLES, Case
 from PseudoCTLib.core.cohort import Entry
 from PseudoCTLib.core.errors import Flag, PseudoCTError, naming
+from PseudoCTLib.core.parallel import map_threads
 from PseudoCTLib.core.prepared import PreparedCase
 from PseudoCTLib.core.progress import SILENT, Progress
 from PseudoCTLib.core.recipe import Recipe
-from PseudoCTLib.core.resampling import Reordering
-from PseudoCTLib.preprocessing import inspection
-from PseudoCTLib.preprocessing.alignment import align
-from PseudoCTLib.preprocessing.body import body_from_mr
 from PseudoCTLib.preprocessing.ct_tissues import bone_from_ct, gas_from_ct
 from PseudoCTLib.preprocessing.normalisation import normalise
+from PseudoCTLib.preprocessing.outlining import outline
 from PseudoCTLib.preprocessing.regions import regions_as_drawn, regions_from_bone
 
 # Past this share of the body, estimating a contrast where it does not reach would be guessing.
@@ -26,37 +24,21 @@ _MOST_UNCOVERED = 0.25
 def prepare_case(case: Case, recipe: Recipe, progress: Progress = SILENT) -> PreparedCase:
     """Register, outline, normalise and segment. A case with a CT is prepared for training."""
     with naming(f"Case {case.label}"):
-        inspection.inspect_images(case)
-        aligned = align(case, progress.part(0, 0.7))
-        inspection.inspect_masks(case, aligned.case)
-        axial = Reordering.to_axial(case.mr[0].grid)
-        grid = axial.grid(case.mr[0].grid)
-        images = {
-            name: axial.apply(image.array).astype(np.float32, copy=False) for name, image in aligned.case.images()
-        }
-        masks = {role: axial.apply(mask.array) for role, mask in aligned.case.masks.items()}
-        uncovered = {name: axial.apply(mask) for name, mask in aligned.uncovered.items()}
-        ct = images.pop("ct", None)
-        flags = list(aligned.flags)
-
-        progress.report(0.7, f"Outlining {case.label}")
-        drawn = {role: masks[role] for role in REGION_ROLES if role in masks}
-        body = masks.get("body")
-        if body is None:
-            body = body_from_mr(list(images.values()), grid.sampling)
-            for role in {"bone", "bony"} & masks.keys():
-                body = inspection.with_bone(body, masks[role], role)
+        outlined = outline(case, progress.part(0, 0.8))
+        grid, ct, masks, uncovered = outlined.grid, outlined.ct, outlined.masks, outlined.uncovered
+        body, flags = masks["body"], list(outlined.aligned.flags)
 
         progress.report(0.8, f"Normalising {case.label}")
-        mr: list[np.ndarray] = []
-        for name, image in images.items():
-            with naming(name):
-                if name in uncovered and (missing := uncovered[name] & body).any():
-                    image, flag = _estimate_missing(name, image, mr[0], body, missing)
-                    flags.append(flag)
-                mr.append(normalise(image, body, recipe))
+        images = dict(outlined.mr)
+        for name in sorted(images.keys() & uncovered.keys()):
+            if (missing := uncovered[name] & body).any():
+                with naming(name):
+                    images[name], flag = _estimate_missing(name, images[name], images["mr1"], body, missing)
+                flags.append(flag)
+        mr = map_threads(lambda name: normalise(name, images[name], body, grid.sampling, recipe), images)
 
         progress.report(0.9, f"Segmenting {case.label}")
+        drawn = {role: masks[role] for role in REGION_ROLES if role in masks}
         bone, regions = masks.get("bone"), None
         derived = ct is not None and bone is None and not drawn
         if ct is not None and derived:
@@ -74,7 +56,7 @@ def prepare_case(case: Case, recipe: Recipe, progress: Progress = SILENT) -> Pre
             body,
             bone,
             regions,
-            body_given="body" in masks,
+            body_given=case.body is not None,
             bone_from_ct=derived,
             structures={role: masks[role] for role in ("target", "bladder", "bowel") if role in masks},
             sources={name: image.source for name, image in case.images()},
@@ -116,11 +98,12 @@ def _estimate_missing(
     if share > _MOST_UNCOVERED:
         raise PseudoCTError(f"It does not reach {share:.0%} of the body on mr1. Crop mr1 to where both have data.")
     known = body & ~missing
-    bins = np.clip(mr1[known] * 32, 0, 255).astype(np.intp)
+    per_bin = 32 / mr1[known].mean()
+    bins = np.clip(mr1[known] * per_bin, 0, 255).astype(np.intp)
     counts = np.bincount(bins)
     filled = np.flatnonzero(counts)
     image = image.copy()
     image[missing] = np.interp(
-        mr1[missing] * 32, filled + 0.5, np.bincount(bins, image[known])[filled] / counts[filled]
+        mr1[missing] * per_bin, filled + 0.5, np.bincount(bins, image[known])[filled] / counts[filled]
     )
     return image, Flag("uncovered", f"{name} does not reach {share:.1%} of the body; there it was estimated from mr1.")

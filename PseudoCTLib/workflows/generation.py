@@ -13,7 +13,7 @@ from PseudoCTLib.core.progress import SILENT, Progress
 from PseudoCTLib.io import image_files
 from PseudoCTLib.io.cohorts import load_case
 from PseudoCTLib.io.dicom.scanner import Scanner
-from PseudoCTLib.io.images import split_name
+from PseudoCTLib.io.images import is_dicom, split_name
 from PseudoCTLib.io.output import PathLike, outputs
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ def generate_files(
         image_files.require_format(Path(path))
     if bone_model and {"bone", "bony"} & masks.keys():
         raise PseudoCTError("Bone is both given and to be proposed. Choose one.")
-    if dicom and image_files.suffix(split_name(mr[0])[0]):
+    if dicom and not is_dicom(mr[0]):
         raise PseudoCTError(f"{mr[0]} is not DICOM, so there is no patient and study for a DICOM series to join.")
     targets = {**images, "dicom": dicom, "record": record or (record_path(dicom) if dicom else None)}
     wanted = {name: path for name, path in targets.items() if path}

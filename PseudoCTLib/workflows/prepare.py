@@ -20,6 +20,7 @@ from PseudoCTLib.io.cohorts import (
     table_of,
     write_cohort_table,
 )
+from PseudoCTLib.io.images import is_dicom
 from PseudoCTLib.io.output import PathLike, outputs
 from PseudoCTLib.io.tables import read_table
 from PseudoCTLib.workflows.prepared_folder import OVERLAY_NAME, Outcome, prepare_folder
@@ -38,8 +39,7 @@ def prepare_files(
     """
     home, source = Path(output).resolve(), table_of(cohort)
     loaded = load_cohort(source, complete=False)
-    transforms = {} if source.is_dir() else _transforms(source)
-    inputs = [source, *input_paths(loaded), *transforms.values()]
+    inputs = [source, *input_paths(loaded)]
     if source.resolve() == home or (home / TABLE_NAME).resolve() == source.resolve():
         raise PseudoCTError(f"{output} holds the cohort that is to be prepared. Choose another output.")
     if home.exists() and not home.is_dir():
@@ -48,8 +48,7 @@ def prepare_files(
 
     inside = [path for path in inputs if path.resolve().is_relative_to(home)]
     work = partial(prepare_folder, home, loaded.contrasts, inside)
-    jobs = [(entry, transforms.get(entry.label)) for entry in loaded.entries]
-    outcomes = list(map_cases(work, jobs, progress, "Preparing", executor))
+    outcomes = list(map_cases(work, loaded.entries, progress, "Preparing", executor))
     if all(outcome.record is None for outcome in outcomes):
         reasons = [f"Case {outcome.label}: {outcome.flags[0].message}" for outcome in outcomes]
         raise PseudoCTError("\n  ".join(["No case could be prepared.", *reasons]))
@@ -86,11 +85,6 @@ def case_executor(workers: int | None, scheduler: str | None, progress: Progress
                 raise
 
 
-def _transforms(table: Path) -> dict[str, Path]:
-    cells = {row["case"]: row.get("transform") for _, row in read_table(table, "case")}
-    return {label: (table.parent / cell.replace("\\", "/")).absolute() for label, cell in cells.items() if cell}
-
-
 def _earlier_rows(home: Path) -> dict[str, dict[str, str]]:
     """The rows of an earlier run, as the user has edited them."""
     table = home / TABLE_NAME
@@ -116,7 +110,9 @@ def _row(entry: Entry, outcome: Outcome, earlier: Mapping[str, str], home: Path)
         return {**notes, "case": entry.label, "accepted": "no", **entry.files, **blank, "flags": flags}
     # The letter also keeps a spreadsheet from taking it for a number.
     fingerprint = ("y" if entry.accepted else "n") + record.fingerprint[:12]
-    others = {c: spec for c, spec in entry.files.items() if c not in (*record.files, *MASK_ROLES)}
+    others = {c: spec for c, spec in entry.files.items() if c not in (*record.files, *MASK_ROLES, "transform")}
+    if is_dicom(entry.files["mr1"]):
+        others["dicom"] = entry.files["mr1"]
     row = {
         "case": entry.label,
         "accepted": "yes" if record.accepted and entry.accepted else "no",

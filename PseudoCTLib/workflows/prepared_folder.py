@@ -18,7 +18,6 @@ from PseudoCTLib.io.images import write_image
 from PseudoCTLib.io.output import outputs
 from PseudoCTLib.io.provenance import write_source
 from PseudoCTLib.io.segmentation_file import write_segmentation
-from PseudoCTLib.io.transforms import read_transform
 from PseudoCTLib.preprocessing.preparation import require_contrasts
 from PseudoCTLib.preprocessing.review import Review, review_case
 from PseudoCTLib.report.overlay import overlay
@@ -57,22 +56,20 @@ class Outcome:
 
 
 def prepare_folder(
-    home: Path, contrasts: Sequence[str], inputs: Sequence[Path], job: tuple[Entry, Path | None], progress: Progress
+    home: Path, contrasts: Sequence[str], inputs: Sequence[Path], entry: Entry, progress: Progress
 ) -> Outcome:
-    """Bring the folder of a case under `home` up to date. `job` is the case and the transform given for its CT."""
-    entry, transform_path = job
+    """Bring the folder of a case under `home` up to date."""
     folder = home / folder_name(entry.label)
     try:
         with naming(f"Case {entry.label}"):
             case = entry.load()
             require_contrasts(case, contrasts)
-            transform = read_transform(transform_path, case.mr[0].grid) if transform_path else None
-            fingerprint, old = _fingerprint(case, transform_path), _read_record(folder)
+            fingerprint, old = _fingerprint(case, entry.files.get("transform")), _read_record(folder)
             unchanged = old is not None and old.fingerprint == fingerprint
             if old and unchanged and all((folder / name).is_file() for name in (*old.files.values(), OVERLAY_NAME)):
                 return Outcome(entry.label, "unchanged", old, old.flags)
             with outputs(folder, inputs=inputs) as (staged,):
-                record = _write(review_case(case, progress, transform), fingerprint, contrasts, staged)
+                record = _write(review_case(case, progress), fingerprint, contrasts, staged)
                 set_aside = _keep_edits(folder, old, unchanged, staged)
                 progress.check()
                 # A folder caught between its old files and its new must not pass for done.
@@ -125,9 +122,9 @@ def _keep_edits(folder: Path, old: Record | None, still_valid: bool, staged: Pat
     return flags
 
 
-def _fingerprint(case: Case, transform_path: Path | None) -> str:
+def _fingerprint(case: Case, transform_path: str | None) -> str:
     """Of the voxels and not of the files' names or dates, which copying a cohort changes."""
-    digest = hashlib.sha256(_hash(transform_path).encode() if transform_path else b"")
+    digest = hashlib.sha256(_hash(Path(transform_path)).encode() if transform_path else b"")
     for column, volume in (*case.images(), *case.masks.items()):
         source = json.dumps(asdict(replace(volume.source, path="")), sort_keys=True)
         digest.update(f"{column}{volume.array.dtype.str}{volume.grid}{source}".encode())

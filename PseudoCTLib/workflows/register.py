@@ -1,5 +1,6 @@
 """One CT onto one MR, from files to files."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -39,7 +40,9 @@ def register_files(
         case = Case("the CT", [read_image(mr)], read_image(ct))
         inspect_images(case)
         grid = case.mr[0].grid
-        aligned = align(case, progress.part(0, 0.85), read_transform(transform, grid) if transform else None)
+        aligned = align(
+            replace(case, ct_transform=read_transform(transform, grid) if transform else None), progress.part(0, 0.85)
+        )
         assert aligned.case.ct is not None
         progress.report(0.85, "Writing")
         write_image(in_whole_hu(aligned.case.ct), staged["ct"])

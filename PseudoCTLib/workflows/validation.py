@@ -14,10 +14,9 @@ from PseudoCTLib.evaluation.assessment import Outside
 from PseudoCTLib.evaluation.cross_validation import HeldOut
 from PseudoCTLib.evaluation.study import run_study
 from PseudoCTLib.evaluation.verdict import judge
-from PseudoCTLib.io import image_files
 from PseudoCTLib.io.cohorts import folder_name, input_paths
 from PseudoCTLib.io.dicom.scanner import Scanner
-from PseudoCTLib.io.images import read_image, split_name, write_image
+from PseudoCTLib.io.images import is_dicom, read_image, write_image
 from PseudoCTLib.io.model_file import save_model
 from PseudoCTLib.io.output import PathLike, outputs
 from PseudoCTLib.io.tables import write_table
@@ -96,7 +95,7 @@ def _export(
 ) -> None:
     like, path = files.get("dicom", files.get("mr1", "")), folder / folder_name(result.case.label)
     with naming(f"Case {result.case.label}"):
-        if like and not image_files.suffix(split_name(like)[0]):
+        if like and is_dicom(like):
             export_prediction(result.model, result.prediction, like, path, scanner, progress)
         else:
             write_image(result.prediction.ct, f"{path}.nii.gz")

@@ -116,7 +116,7 @@ def real_pairs(count, tools):
         times, transforms = zip(*(tool(case) for tool in tools), strict=True)
         seconds.append(times)
         measured.append(list(measure(case, body.array, transforms)))
-        registered.append([review_case(replace(case, body=body), ct_transform=each).case for each in transforms])
+        registered.append([review_case(replace(case, body=body, ct_transform=each)).case for each in transforms])
         report(f"Register {case.label}", times, measured[-1])
     means = np.mean(measured, axis=0)
     means[:, 2] = np.min(measured, axis=0)[:, 2]
@@ -175,9 +175,9 @@ def shaded(case, number):
 
 def bias_fields():
     def mae(cases, correct):
+        recipe = Recipe(bias_correction=correct)
         cases = [
-            replace(c, mr=tuple(normalise(correct(mr, c.body, c.grid.sampling), c.body, RECIPE) for mr in c.mr))
-            for c in cases
+            replace(c, mr=tuple(normalise("MR", mr, c.body, c.grid.sampling, recipe) for mr in c.mr)) for c in cases
         ]
         return np.mean([each.scores.mae for each in hold_out(cases, "12"[: len(cases[0].mr)], RECIPE, 6)])
 
@@ -188,7 +188,7 @@ def bias_fields():
         "6 phantoms": [prepare_case(case, RECIPE) for case in phantom_cohort(6, shape=(20, 128, 128))],
     }
     for name, cases in groups.items():
-        print(f"6-fold MAE, {name}: {mae(cases, lambda mr, *_: mr):.2f} HU, {mae(cases, correct_bias):.2f} corrected")
+        print(f"6-fold MAE, {name}: {mae(cases, False):.2f} HU, {mae(cases, True):.2f} corrected")
     case = phantom_case(shape=(35, 320, 320), contrasts=1)
     seconds = best_of(lambda: correct_bias(case.mr[0].array, case.body.array, case.body.grid.sampling))
     row("Correct the bias field, 320 x 320 x 35", seconds)

@@ -22,7 +22,7 @@ def run(scenario):
     def refuse_unanswered_dialog():
         """One that nobody answers would hang the test."""
         seen.append(dialog := slicer.app.activeModalWidget())
-        if isinstance(dialog, qt.QMessageBox) and seen[-5:] == [dialog] * 5:
+        if dialog and dialog.inherits("QMessageBox") and seen[-5:] == [dialog] * 5:
             print(f"Traceback: an unexpected dialog says: {dialog.text}")
             dialog.reject()
 
@@ -106,8 +106,8 @@ def press(button, *answers, wait=True):
         if isinstance(dialog, qt.QFileDialog) and waiting:
             dialog.findChild("QLineEdit", "fileNameEdit").text = str(waiting.pop(0))
             dialog.accept()
-        elif isinstance(dialog, qt.QMessageBox):
-            dialog.button(qt.QMessageBox.Ok).click()
+        elif dialog and dialog.inherits("QMessageBox"):
+            next(each for each in dialog.findChildren("QPushButton") if "OK" in each.text).click()
 
     timer.connect("timeout()", answer)
     timer.start(100)

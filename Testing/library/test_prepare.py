@@ -224,7 +224,7 @@ def test_each_kind_of_disagreement_is_proposed_and_little_else():
     )
     grid = Grid(mr.shape, (1.5, 1.5, 3))
     case = Case("a", [Volume(mr, grid)], Volume(ct, grid).crop(np.s_[2:, :, :]))
-    review = review_case(case, ct_transform=sitk.Transform())
+    review = review_case(replace(case, ct_transform=sitk.Transform()))
     excluded = review.case.excluded.array
     for name, fault in {**faults, "no coverage": k < 2}.items():
         assert excluded[fault & layers[2]].mean() > 0.9, name

@@ -112,14 +112,14 @@ def test_a_given_transform_is_used_and_takes_along_only_the_masks_drawn_on_the_c
         ),
     }
     case = replace(still, ct=moved(still.ct, shift, frame_of_reference="2"), **on_ct)
-    aligned = align(case, ct_transform=sitk.TranslationTransform(3, shift)).case
+    aligned = align(replace(case, ct_transform=sitk.TranslationTransform(3, shift))).case
     assert np.abs(aligned.ct.array - still.ct.array).max() < 1
     for role in ("bone", "bladder", "body", "target"):
         assert np.array_equal(aligned.masks[role].array[1:], still.masks[role].array[1:]), role
 
 
 def test_what_the_ct_does_not_reach_is_air_and_is_reported(still):
-    aligned = align(replace(still, ct=still.ct.crop(np.s_[5:, :, :])), ct_transform=sitk.Transform())
+    aligned = align(replace(still, ct=still.ct.crop(np.s_[5:, :, :]), ct_transform=sitk.Transform()))
     assert aligned.uncovered["ct"][:5].all() and not aligned.uncovered["ct"][5:].any()
     assert (aligned.case.ct.array[:5] == -1000).all() and not aligned.flags
 
@@ -128,7 +128,9 @@ def test_what_the_caller_marks_as_uncovered_is_kept_and_moves_with_its_image(sti
     blank = np.zeros(SHAPE, bool)
     blank[10] = True
     case = replace(still, uncovered={"mr2": blank, "ct": blank})
-    uncovered = align(case, ct_transform=sitk.TranslationTransform(3, (0, 0, still.ct.grid.spacing[2]))).uncovered
+    uncovered = align(
+        replace(case, ct_transform=sitk.TranslationTransform(3, (0, 0, still.ct.grid.spacing[2])))
+    ).uncovered
     assert np.array_equal(uncovered["mr2"], blank)
     assert np.flatnonzero(uncovered["ct"].all(axis=(1, 2))).tolist() == [9, SHAPE[0] - 1]
 
@@ -140,7 +142,7 @@ def test_a_bone_out_of_place_is_flagged_though_the_rest_fits(data):
 
 def test_a_transform_that_misses_the_ct_is_refused(still):
     with pytest.raises(PseudoCTError, match=r"ct: .*from points of the MR"):
-        align(still, ct_transform=sitk.TranslationTransform(3, (0, 0, 2000)))
+        align(replace(still, ct_transform=sitk.TranslationTransform(3, (0, 0, 2000))))
 
 
 @pytest.mark.parametrize(
