@@ -19,7 +19,7 @@ from PseudoCTLib.methods.seam import Estimate, Parameters
 # The length and range of each parameter beside the graph.
 _NUMBERS = {
     "spacing_mm": (3, 0.9, 1000),
-    "calibration": (3, 0, 10),
+    "calibration": (4, 0, 10),
     "steps": (1, 1, 1e12),
     "validation_mae": (1, 0, 1e12),
 }

@@ -11,7 +11,7 @@ from typing import Protocol, TypeVar
 T = TypeVar("T")
 
 # The slices that it sees, in steps of the training cohort's slice spacing.
-NEIGHBOURS = (-2, -1, 0, 1, 2)
+NEIGHBOURS = (-4, -2, -1, 0, 1, 2, 4)
 WIDTHS = (24, 48, 64, 96)
 # An image's sides must be multiples of this.
 STRIDE = 2 ** len(WIDTHS)

@@ -15,6 +15,7 @@ from PseudoCTLib.methods.network.inference import BRIGHTEST
 
 _HELD_OUT_SHARE = 0.25
 _MOST_HELD_OUT = 8
+_CORTEX_HU = 400
 # Finer voxels would cost time and context, and show nothing that a registered CT can teach.
 _FINEST_MM = (2.5, 0.95, 0.95)
 
@@ -37,7 +38,7 @@ class Reduced:
     @classmethod
     def of(cls, case: PreparedCase, recipe: Recipe) -> "Reduced":
         assert case.bone is not None
-        hu = np.clip(case.training_ct, recipe.min_hu, recipe.max_hu)
+        hu = np.clip(case.training_ct, recipe.min_hu, recipe.max_hu) * case.included
         mr = np.stack([np.clip(contrast, 0, BRIGHTEST) for contrast in case.mr], axis=1, dtype=np.float16)
         targets = np.stack([hu, case.included, case.bone & case.body, case.body], axis=1, dtype=np.float16)
         return cls(mr, targets, case.grid.sampling)
@@ -45,13 +46,17 @@ class Reduced:
 
 @dataclass(frozen=True, eq=False)
 class Example:
-    """A case in a spool. `slices` are those that may be used; each has voxels to learn from."""
+    """A case in a spool. `slices` are those that may be used; each has voxels to learn from.
+
+    `spongy_mm2` is the area of bone lighter than cortex in every slice: what is hardest to find, and rare.
+    """
 
     spool: Spool[np.ndarray]
     first: int
     shape: tuple[int, ...]
     sampling: tuple[float, ...]
     slices: np.ndarray
+    spongy_mm2: np.ndarray
     digest: str
 
     @classmethod
@@ -63,7 +68,12 @@ class Example:
                 digest.update(plane.tobytes())
         included = case.targets[:, Target.INCLUDED]
         slices = np.flatnonzero(included.any(axis=(1, 2)))
-        return cls(spool, first, included.shape, case.sampling, slices, digest.hexdigest())
+        spongy = [
+            np.count_nonzero(t[Target.HU][(t[Target.BONE] > 0) & (t[Target.INCLUDED] > 0)] < _CORTEX_HU)
+            for t in case.targets
+        ]
+        spongy_mm2 = np.multiply(spongy, case.sampling[1] * case.sampling[2])
+        return cls(spool, first, included.shape, case.sampling, slices, spongy_mm2, digest.hexdigest())
 
     def mr(self, k: int) -> np.ndarray:
         return self.spool[self.first + 2 * k]

@@ -1,6 +1,8 @@
 """The weights in PyTorch, and one step of learning."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -12,18 +14,39 @@ from PseudoCTLib.methods.network.examples import Example, Target
 from PseudoCTLib.methods.network.optimiser import Optimiser
 from PseudoCTLib.methods.network.patches import draw_patches
 
-_BATCH = 8
+_SHARDS = 2
+_PATCHES_IN_SHARD = 3
 _WARM_UP_STEPS = 30
+_COOLING_SHARE = 0.7
 _BONE_WEIGHT = 0.3
 _DICE_WEIGHT = 0.1
-_HU_IN_BONE = 1.0
+_OUTPUT_UNITS = {Output.LOG_SPREAD: 2, Output.BONE_LOGIT: 4, Output.BODY_LOGIT: 4}
+
+
+@contextmanager
+def workers() -> Iterator[Executor]:
+    """A thread for each shard of a batch, among which PyTorch's cores are divided for the while.
+
+    Two cores gain little by sharing one small convolution, and lose much on a busy machine.
+    """
+    threads = torch.get_num_threads()
+    each = max(threads // _SHARDS, 1)
+    torch.set_num_threads(each)
+    try:
+        with (
+            torch.backends.cudnn.flags(enabled=True, deterministic=True),
+            ThreadPoolExecutor(min(threads, _SHARDS), initializer=torch.set_num_threads, initargs=(each,)) as pool,
+        ):
+            yield pool
+    finally:
+        torch.set_num_threads(threads)
 
 
 class Learner:
     """All chance comes from the seed and the step's number, so a resumed run is the same run."""
 
-    def __init__(self, contrasts: int, seed: int) -> None:
-        self._seed = seed
+    def __init__(self, contrasts: int, seed: int, pool: Executor) -> None:
+        self._seed, self._pool = seed, pool
         self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         random = np.random.default_rng(seed)
         self._weights = []
@@ -33,25 +56,33 @@ class Learner:
                 self._tensor(kernel).contiguous(memory_format=torch.channels_last).requires_grad_(),
                 self._tensor(np.zeros(shape[0])).requires_grad_(),
             ]
-        self._optimiser = Optimiser(self._weights)
+        self._units = self._tensor(np.repeat([_OUTPUT_UNITS.get(output, 1) for output in Output], 4))
+        self._optimisers = [Optimiser(weight) for weight in self._weights]
         self._averages = [weight.detach().clone() for weight in self._weights]
 
     def learn(self, examples: Sequence[Example], trained_mm: np.ndarray, step: int, done: float) -> float:
         """One step, `done` of the way through training. Gives the patches' mean absolute error in HU."""
-        random = np.random.default_rng([self._seed, 1 + step])
-        mr, targets = (part.to(self._device) for part in draw_patches(examples, trained_mm, _BATCH, random))
-        with torch.backends.cudnn.flags(enabled=True, deterministic=True):
-            loss, error = _loss(unet(_Torch(self._weights), mr), targets)
-            gradients = torch.autograd.grad(loss, self._weights)
-        with torch.no_grad():
-            self._optimiser.step(gradients, step, min((1 + step) / _WARM_UP_STEPS, 1) * min(1, (1 - done) / 0.7))
+
+        def differentiate(shard: int) -> tuple[Sequence[torch.Tensor], float]:
+            random = np.random.default_rng([self._seed, 1 + step, shard])
+            mr, targets = draw_patches(examples, trained_mm, _PATCHES_IN_SHARD, random)
+            outputs = unet(TorchOperations(self._scaled(self._weights)), mr.to(self._device))
+            loss, error = _loss(outputs, targets.to(self._device))
+            return torch.autograd.grad(loss, self._weights), HU_UNIT * error.item()
+
+        gradients, errors = zip(*self._pool.map(differentiate, range(_SHARDS)), strict=True)
+        rate = min((1 + step) / _WARM_UP_STEPS, 1) * min((1 - done) / _COOLING_SHARE, 1)
+
+        def update(n: int) -> None:
+            self._optimisers[n].step(sum(shard[n] for shard in gradients), step, rate)
             # The average reaches back over about a twentieth of the steps so far.
-            for average, weight in zip(self._averages, self._weights, strict=True):
-                average.lerp_(weight, 20 / (20 + step))
-        return HU_UNIT * error.item()
+            self._averages[n].lerp_(self._weights[n].detach(), 20 / (20 + step))
+
+        list(self._pool.map(update, range(len(self._weights))))
+        return sum(errors) / _SHARDS
 
     def weights(self) -> list[np.ndarray]:
-        return [average.cpu().numpy() for average in self._averages]
+        return [average.cpu().numpy() for average in self._scaled(self._averages)]
 
     def state(self) -> dict[str, np.ndarray]:
         return {name: tensor.detach().cpu().numpy() for name, tensor in self._named().items()}
@@ -60,8 +91,14 @@ class Learner:
         for name, tensor in self._named().items():
             tensor.detach().copy_(self._tensor(state[name]))
 
+    def _scaled(self, weights: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+        """Logits must grow far larger than the other outputs, so their layer is learnt in larger units."""
+        *others, kernel, bias = weights
+        return [*others, kernel * self._units[:, None, None, None], bias * self._units]
+
     def _named(self) -> dict[str, torch.Tensor]:
-        return {f"tensor{n}": t for n, t in enumerate([*self._weights, *self._averages, *self._optimiser.state()])}
+        moments = [tensor for optimiser in self._optimisers for tensor in optimiser.state()]
+        return {f"tensor{n}": tensor for n, tensor in enumerate([*self._weights, *self._averages, *moments])}
 
     def _tensor(self, array: np.ndarray) -> torch.Tensor:
         return torch.tensor(array, dtype=torch.float32, device=self._device)
@@ -81,11 +118,11 @@ def _loss(outputs: torch.Tensor, targets: torch.Tensor) -> tuple[torch.Tensor, t
     found = out[Output.BONE_LOGIT].sigmoid() * weight
     dice = (2 * (found * bone).sum() + 0.002) / (found.sum() + (bone * weight).sum() + 0.002)
     body_entropy = functional.binary_cross_entropy_with_logits(out[Output.BODY_LOGIT], targets[:, Target.BODY])
-    voxelwise = error * (1 + (_HU_IN_BONE - 1) * bone) + 0.1 * if_known + 0.05 * spread + _BONE_WEIGHT * bone_entropy
+    voxelwise = error + 0.1 * if_known + 0.05 * spread + _BONE_WEIGHT * bone_entropy
     return (voxelwise * weight).sum() + _DICE_WEIGHT * (1 - dice) + 0.1 * body_entropy, (error.detach() * weight).sum()
 
 
-class _Torch:
+class TorchOperations:
     def __init__(self, weights: Iterable[torch.Tensor]) -> None:
         self._weights = iter(weights)
 

@@ -9,8 +9,8 @@ from PseudoCTLib.core.prepared import PreparedCase
 from PseudoCTLib.core.volume import bounding_box
 from PseudoCTLib.methods.network.architecture import HU_UNIT, Output
 
-# The network overrules the threshold outline only where it is this sure of air: 98%.
-_SURELY_AIR = -4.0
+# The network overrules the threshold outline only where it is 98% sure.
+_SURE_LOGIT = 4.0
 _SMALLEST_BONE_MM3 = 200.0
 # How far a bone's blur reaches into the tissue around it.
 _RIM_MM = 4.0
@@ -22,7 +22,7 @@ def find_body(outputs: np.ndarray, case: PreparedCase) -> np.ndarray:
     if case.body_given:
         return case.body
     logit = outputs[Output.BODY_LOGIT]
-    body = (logit > 0) | (case.body & (logit > _SURELY_AIR))
+    body = (logit > _SURE_LOGIT) | (case.body & (logit > -_SURE_LOGIT))
     return morphology.fill_slices(morphology.parts_touching(body, case.body))
 
 

@@ -7,43 +7,34 @@ from collections.abc import Sequence
 
 import torch
 
-_RATE = 3e-3
-_DECAY = 0.05
+_RATE = 2.5e-3
+_DECAY = 0.15
 _MOMENTUM = 0.9
 _MEMORY = 0.99
 _NEW_BASIS_EVERY = 20
 
 
 class Optimiser:
-    def __init__(self, weights: Sequence[torch.Tensor]) -> None:
-        self._parts = [_Part(weight.detach()) for weight in weights]
-
-    def step(self, gradients: Sequence[torch.Tensor], step: int, rate: float) -> None:
-        """Change the weights in place. `rate` is a share of the highest learning rate."""
-        for part, gradient in zip(self._parts, gradients, strict=True):
-            part.step(gradient, step, _RATE * rate)
-
-    def state(self) -> list[torch.Tensor]:
-        return [tensor for p in self._parts for tensor in (p.mean, p.square, *p.covariances, *p.bases)]
-
-
-class _Part:
-    """A kernel, taken as `[output, tap, input]` with a basis for each axis, or a bias, which has none."""
+    """Of a kernel, taken as `[output, tap, input]` with a basis for each axis, or of a bias, which has none."""
 
     def __init__(self, weight: torch.Tensor) -> None:
-        self.weight = _by_axes(weight)
+        self.weight = _by_axes(weight.detach())
         self.mean, self.square = torch.zeros_like(self.weight), torch.zeros_like(self.weight)
         sizes = self.weight.shape if weight.ndim > 1 else ()
         self.bases = [torch.eye(size, device=weight.device) for size in sizes]
         self.covariances = [torch.zeros_like(basis) for basis in self.bases]
 
-    def step(self, gradient: torch.Tensor, step: int, rate: float) -> None:
-        gradient = _by_axes(gradient)
+    def state(self) -> list[torch.Tensor]:
+        return [self.mean, self.square, *self.covariances, *self.bases]
+
+    def step(self, gradient: torch.Tensor, step: int, share: float) -> None:
+        """Change the weight in place, at `share` of the highest learning rate."""
+        gradient, rate = _by_axes(gradient), share * _RATE
         for axis, covariance in enumerate(self.covariances):
             rows = gradient.movedim(axis, 0).reshape(len(covariance), -1)
             covariance.addmm_(rows, rows.T, beta=_MEMORY)
         if self.bases and (step % _NEW_BASIS_EVERY == 0 or step < 10):
-            self._renew_bases(step)
+            self._renew_bases()
         turned = _turn(gradient, self.bases)
         self.mean.lerp_(turned, 1 - _MOMENTUM)
         self.square.lerp_(turned * turned, 1 - _MEMORY)
@@ -51,7 +42,7 @@ class _Part:
         unbiased = (1 - _MEMORY ** (step + 1)) ** 0.5 / (1 - _MOMENTUM ** (step + 1))
         self.weight.mul_(1 - rate * _DECAY).sub_(change, alpha=rate * unbiased)
 
-    def _renew_bases(self, step: int) -> None:
+    def _renew_bases(self) -> None:
         bases = [
             torch.linalg.eigh(covariance.double()).eigenvectors.float().contiguous() for covariance in self.covariances
         ]

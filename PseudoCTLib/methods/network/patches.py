@@ -10,51 +10,66 @@ from PseudoCTLib.methods.network.examples import Example, Target
 from PseudoCTLib.methods.network.inference import centred
 from PseudoCTLib.methods.network.slices import with_neighbours
 
-SIDE = 80
+SIDE = 112
 _NEAR_BONE = 0.5
-_TURN = 0.5  # radians
-# The rest are the largest changes, as natural logarithms.
-_SCALE = 0.25
-_STRETCH = 0.1
+# The largest changes, as natural logarithms.
+_SCALE = 0.4
+_STRETCH = 0.15
 _GAIN = 0.25
 _GAMMA = 0.3
 _SHADING = 0.2
-_NOISE = 0.03
+# The widest uniform noise, as a share of bright tissue.
+_NOISE = 0.1
 
 _AXIS = np.linspace(-1, 1, SIDE, dtype=np.float32)
 _X, _Y = np.meshgrid(_AXIS, _AXIS)
 # Smooth fields over a patch, of which warps and shadings are sums.
-_FIELDS = np.stack([_X, _Y, _X * _Y, _X**2 - 0.5, _Y**2 - 0.5], axis=-1)
+_FIELDS = np.stack([_X, _Y, _X * _Y, _X**2 - 0.5, _Y**2 - 0.5])
 
 
 def draw_patches(
     examples: Sequence[Example], trained_mm: np.ndarray, count: int, random: np.random.Generator
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """The network's input, and `[patch, Target, j, i]`."""
-    patches = [_patch(examples[n], trained_mm, random) for n in random.integers(len(examples), size=count)]
+    patches = [_patch(*_choose_slice(examples, random), trained_mm, random) for _ in range(count)]
     mr, targets = (torch.from_numpy(np.stack(part)) for part in zip(*patches, strict=True))
     return mr.contiguous(memory_format=torch.channels_last), targets
 
 
-def _patch(example: Example, trained_mm: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    k = int(random.choice(example.slices))
+def _choose_slice(examples: Sequence[Example], random: np.random.Generator) -> tuple[Example, int]:
+    """Half the time any slice of any patient, and otherwise one in proportion to its spongy bone."""
+    if random.random() < 0.5:
+        example = examples[random.integers(len(examples))]
+        return example, int(random.choice(example.slices))
+    areas = [example.spongy_mm2[example.slices] + 1 for example in examples]
+    totals = np.array([area.sum() for area in areas])
+    n = random.choice(len(examples), p=totals / totals.sum())
+    return examples[n], int(random.choice(examples[n].slices, p=areas[n] / totals[n]))
+
+
+def _patch(
+    example: Example, k: int, trained_mm: np.ndarray, random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
     targets = example.targets(k)
     pixels = (trained_mm / example.sampling)[:0:-1]
-    points = _warp(random) * (pixels * (SIDE - 1) / 2).astype(np.float32) + _centre(targets, pixels, random)
+    points = _warp(random) * (pixels * (SIDE - 1) / 2)[:, None, None] + _centre(targets, pixels, random)[:, None, None]
     size = np.array(example.shape[:0:-1])
-    low = np.clip(np.floor(points.reshape(-1, 2).T.copy().min(axis=1)), 0, size - 1).astype(int)
-    high = np.clip(np.ceil(points.reshape(-1, 2).T.copy().max(axis=1)), 0, size - 1).astype(int) + 1
+    low = np.clip(np.floor(points.min(axis=(1, 2))), 0, size - 1).astype(int)
+    high = np.clip(np.ceil(points.max(axis=(1, 2))), 0, size - 1).astype(int) + 1
     window = np.s_[:, low[1] : high[1], low[0] : high[0]]
     step = trained_mm[0] / example.sampling[0] * random.choice([-1, 1])
     mr = with_neighbours(lambda n: _float32(example.mr(n)[window]), example.shape[0], k, step)
     planes = np.concatenate([mr.reshape(-1, *mr.shape[2:]), _float32(targets[window])])
-    grid = ((2 * (points - low) + 1) / (high - low) - 1).astype(np.float32)
+    x, y = ((2 * (points[n] - low[n]) + 1) / (high[n] - low[n]) - 1 for n in range(2))
+    grid = np.stack([x, y], axis=-1, dtype=np.float32)
     patch = functional.grid_sample(
         torch.from_numpy(planes)[None], torch.from_numpy(grid)[None], padding_mode="border", align_corners=False
     )[0].numpy()
     mr, targets = patch[: -len(Target)].reshape(*mr.shape[:2], SIDE, SIDE), patch[-len(Target) :]
+    # HU are stored as 0 where they do not count, so this leaves the mean of those that do.
+    targets[Target.HU] /= np.maximum(targets[Target.INCLUDED], 1e-6)
     # Beyond the image the edge repeats, as in generating, and there is nothing to learn.
-    targets[Target.INCLUDED] *= (np.abs(grid[..., 0]) <= 1) & (np.abs(grid[..., 1]) <= 1)
+    targets[Target.INCLUDED] *= (np.abs(x) <= 1) & (np.abs(y) <= 1)
     return centred(_rescan(mr, random)).reshape(-1, SIDE, SIDE), targets
 
 
@@ -70,24 +85,28 @@ def _centre(targets: np.ndarray, pixels: np.ndarray, random: np.random.Generator
     size = np.array(targets.shape[:0:-1])
     point = np.unravel_index(random.choice(candidates), targets.shape[1:])[::-1]
     margin = np.minimum(0.4 * SIDE * pixels, (size - 1) / 2)
-    return np.clip(point + random.uniform(-0.3, 0.3, 2) * SIDE * pixels, margin, size - 1 - margin).astype(np.float32)
+    return np.clip(point + random.uniform(-0.3, 0.3, 2) * SIDE * pixels, margin, size - 1 - margin)
 
 
 def _warp(random: np.random.Generator) -> np.ndarray:
-    """Where each pixel `[j, i]` of a patch lies, (i, j), in half patches from its centre."""
-    angle = random.uniform(-_TURN, _TURN)
+    """Where a patch's pixels lie, `[(i, j), row, column]`, in half patches from its centre."""
+    angle = random.uniform(-np.pi, np.pi)
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     scale = np.exp(random.uniform(-_SCALE, _SCALE) + random.uniform(-_STRETCH, _STRETCH, 2))
     linear = turn * scale * random.choice([-1, 1], 2)
-    return _FIELDS @ np.concatenate([linear, random.uniform(-_STRETCH, _STRETCH, (3, 2))]).astype(np.float32)
+    return _field(np.hstack([linear.T, random.uniform(-_STRETCH, _STRETCH, (2, 3))]))
+
+
+def _field(amounts: np.ndarray) -> np.ndarray:
+    return np.einsum("...f,fji->...ji", amounts.astype(np.float32), _FIELDS)
 
 
 def _rescan(mr: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """`[neighbour, contrast, j, i]`, each contrast with a response, gain, shading and noise of its own."""
     for contrast in mr.swapaxes(0, 1):
         contrast **= np.float32(np.exp(random.uniform(-_GAMMA, _GAMMA)))
-        shading = _FIELDS @ random.uniform(-_SHADING, _SHADING, _FIELDS.shape[-1]).astype(np.float32)
+        shading = _field(random.uniform(-_SHADING, _SHADING, len(_FIELDS)))
         contrast *= np.exp(shading + random.uniform(-_GAIN, _GAIN))
         if random.random() < 0.3:
-            contrast += (random.random(contrast.shape, np.float32) - 0.5) * random.uniform(0, 3.5 * _NOISE)
+            contrast += (random.random(contrast.shape, np.float32) - 0.5) * random.uniform(0, _NOISE)
     return np.abs(mr)

@@ -6,6 +6,7 @@ import time
 from collections.abc import Collection, Sequence
 from dataclasses import astuple
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,6 +21,9 @@ from PseudoCTLib.methods.network.examples import Example, Reduced, Target, hold_
 from PseudoCTLib.methods.network.graph import write_graph
 from PseudoCTLib.methods.network.inference import Runner, require_runtime
 from PseudoCTLib.methods.seam import Parameters
+
+if TYPE_CHECKING:
+    from PseudoCTLib.methods.network.learner import Learner
 
 # Shares of the run after which it is validated. At the last, the held-out patients join the others.
 _VALIDATIONS = (0.05, 0.2, 0.4, 0.6)
@@ -39,35 +43,35 @@ class NetworkTrainer:
         self._examples.append(Example.store(reduced, self._spool))
 
     def fit(self, progress: Progress, without: Collection[int] = ()) -> Parameters:
+        from PseudoCTLib.methods.network.learner import Learner, workers  # it imports PyTorch
+
         examples = [example for number, example in enumerate(self._examples) if number not in without]
         identity = repr((VERSION, self._recipe, [example.digest for example in examples]))
         checkpoint = Checkpoint(self._checkpoint, hashlib.sha256(identity.encode()).hexdigest())
-        run = _Run(self._recipe, self._contrasts, examples)
-        run.restore(checkpoint.load(run.state()))
-        saved = -math.inf
-        try:
-            while not run.finished:
-                if time.monotonic() - saved > _SAVE_EVERY_S:
-                    checkpoint.save(run.state())
-                    saved = time.monotonic()
-                progress.report(min(run.done, 1), run.message())
-                run.advance(progress.quiet())
-            progress.report(1, run.message())
-        except Cancelled:
-            checkpoint.save(run.state())
-            raise
+        with workers() as pool:
+            run = _Run(self._recipe, examples, Learner(self._contrasts, self._recipe.seed, pool))
+            run.restore(checkpoint.load(run.state()))
+            saved = -math.inf
+            try:
+                while not run.finished:
+                    if time.monotonic() - saved > _SAVE_EVERY_S:
+                        checkpoint.save(run.state())
+                        saved = time.monotonic()
+                    progress.report(min(run.done, 1), run.message())
+                    run.advance(progress.quiet())
+                progress.report(1, run.message())
+            except Cancelled:
+                checkpoint.save(run.state())
+                raise
         checkpoint.remove()
         return run.parameters()
 
 
 class _Run:
-    def __init__(self, recipe: Recipe, contrasts: int, examples: Sequence[Example]) -> None:
-        from PseudoCTLib.methods.network.learner import Learner  # it imports PyTorch
-
-        self._recipe, self._examples = recipe, examples
+    def __init__(self, recipe: Recipe, examples: Sequence[Example], learner: "Learner") -> None:
+        self._recipe, self._examples, self._learner = recipe, examples, learner
         self._first, self._held_out = hold_out(examples)
         self._trained_mm = working_spacing(examples)
-        self._learner = Learner(contrasts, recipe.seed)
         self._steps = self._validations = 0
         self._seconds = self._training_mae = self._validation_mae = 0.0
         self._calibration = Calibration()
