@@ -74,7 +74,7 @@ def add_segment(segmentation: Node, role: str, mask: Volume | None = None) -> st
     segment.SetName(role.capitalize())
     segment.SetColor(ROLE_COLOURS[role])
     segment.SetTag(ROLE_TAG, role)
-    segment.AddRepresentation(_LABELMAP, slicer.vtkOrientedImageData() if mask is None else _as_made(segment, mask))
+    segment.AddRepresentation(_LABELMAP, slicer.vtkOrientedImageData() if mask is None else _labelmap(mask))
     segmentation.GetSegmentation().AddSegment(segment)
     segment_id = segmentation.GetSegmentation().GetSegmentIdBySegment(segment)
     if display := segmentation.GetDisplayNode():
@@ -86,18 +86,21 @@ def write_mask(segmentation: Node, role: str, mask: Volume, reference: Node) -> 
     """Make `mask`, on the reference's grid, the role's segment. What was drawn in it stays, hidden and with no role."""
     require_writable(segmentation, reference)
     ids, earlier = segment_ids(segmentation, role), read_mask(segmentation, role, reference)
-    if ids and (earlier is None or is_as_made(segmentation, role, earlier)):
-        if earlier is None or not np.array_equal(earlier.array, mask.array):
-            segmentation.GetSegmentation().SeparateSegmentLabelmap(ids[0])
-            labelmap = _as_made(_segment(segmentation, ids[0]), mask)
-            slicer.vtkSlicerSegmentationsModuleLogic.SetBinaryLabelmapToSegment(labelmap, segmentation, ids[0])
+    if earlier is not None and np.array_equal(earlier.array, mask.array):
         return
-    for segment_id in ids:
-        set_role(segmentation, segment_id, "")
-        _segment(segmentation, segment_id).SetName(_("{name} (earlier)").format(name=name_of(segmentation, segment_id)))
-        if display := segmentation.GetDisplayNode():
-            display.SetSegmentVisibility(segment_id, False)
-    add_segment(segmentation, role, mask)
+    if ids and (earlier is None or is_as_made(segmentation, role, earlier)):
+        segmentation.GetSegmentation().SeparateSegmentLabelmap(written := ids[0])
+        slicer.vtkSlicerSegmentationsModuleLogic.SetBinaryLabelmapToSegment(_labelmap(mask), segmentation, written)
+    else:
+        for segment_id in ids:
+            set_role(segmentation, segment_id, "")
+            _segment(segmentation, segment_id).SetName(
+                _("{name} (earlier)").format(name=name_of(segmentation, segment_id))
+            )
+            if display := segmentation.GetDisplayNode():
+                display.SetSegmentVisibility(segment_id, False)
+        written = add_segment(segmentation, role, mask)
+    _segment(segmentation, written).SetTag(_MADE_TAG, _checksum(mask.array))
 
 
 def editor_node(scene: Scene) -> Node:
@@ -124,9 +127,7 @@ def require_writable(segmentation: Node, reference: Node) -> None:
         )
 
 
-def _as_made(segment: slicer.vtkSegment, mask: Volume) -> slicer.vtkOrientedImageData:
-    """The labelmap for a segment, which is marked as holding it."""
-    segment.SetTag(_MADE_TAG, _checksum(mask.array))
+def _labelmap(mask: Volume) -> slicer.vtkOrientedImageData:
     labelmap = geometry.fill(slicer.vtkOrientedImageData(), mask.array)
     labelmap.SetImageToWorldMatrix(geometry.ijk_to_ras(mask.grid))
     return labelmap

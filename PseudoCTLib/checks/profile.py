@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special
 
 from PseudoCTLib.checks.traits import Traits
 from PseudoCTLib.core.errors import Flag
@@ -16,27 +15,23 @@ CT_CALIBRATION = ("Manufacturer", "ManufacturerModelName", "KVP")
 
 @dataclass(frozen=True)
 class Spread:
-    """The mean and standard deviation of some numbers over the training cases."""
+    """Some numbers' means over the training cases, and half the width of their 99.9% prediction intervals."""
 
     mean: Sequence[float]
-    deviation: Sequence[float]
-    cases: int
+    reach: Sequence[float]
 
     @classmethod
     def of(cls, rows: ArrayLike) -> "Spread":
+        from scipy import special  # only training should wait for this import
+
         values = np.sort(np.reshape(rows, (len(np.asarray(rows)), -1)), axis=0).astype(float)
-        deviation = values.std(axis=0, ddof=len(values) > 1)
-        return cls(values.mean(axis=0).tolist(), deviation.tolist(), len(values))
+        cases = max(len(values), 5)  # with fewer, the interval would hold anything
+        reach = special.stdtrit(cases - 1, 0.9995) * np.sqrt(1 + 1 / cases) * values.std(axis=0, ddof=len(values) > 1)
+        return cls(values.mean(axis=0).tolist(), reach.tolist())
 
     def departure(self, values: ArrayLike, least: float) -> np.ndarray:
-        """Signed distance from the mean, where 1 is the edge of what a new patient may be expected to show.
-
-        That edge is the 99.9% prediction interval, and never nearer than `least`: a few patients can be
-        alike by chance. Below five cases the interval is taken as for five, or it would hold anything.
-        """
-        cases = max(self.cases, 5)
-        width = special.stdtrit(cases - 1, 0.9995) * np.sqrt(1 + 1 / cases) * np.asarray(self.deviation)
-        return (np.ravel(values) - self.mean) / np.maximum(width, least)
+        """Signed distance from the mean in reaches, none less than `least`: a few patients can be alike by chance."""
+        return (np.ravel(values) - self.mean) / np.maximum(self.reach, least)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
 from PseudoCTLib.core import morphology
 from PseudoCTLib.core.prepared import PreparedCase
@@ -13,6 +12,7 @@ from PseudoCTLib.preprocessing.voids import DARK
 
 _STEP_MM = 2.0
 _LARGEST_SHIFT_MM = 30.0
+_LARGEST_VOID_MM = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +77,7 @@ def _match_edges(first: np.ndarray, other: np.ndarray, inner: np.ndarray, sampli
     size = [-16 * (-int(n) // 16) for n in inner.shape[1:] + reach]  # rounded up to a length that transforms fast
     spectra = []
     for image in (first[slices], other[slices]):
-        edges = np.sqrt(np.hypot(ndimage.sobel(image, 1), ndimage.sobel(image, 2)))
+        edges = np.sqrt(np.hypot(*np.gradient(image, axis=(1, 2))))
         edges = (edges - edges[inside].mean()) * inside
         spectra.append(np.fft.rfft2(edges / max(np.linalg.norm(edges), 1e-9), size))
     correlation = np.fft.irfft2((spectra[0] * spectra[1].conj()).sum(axis=0), size)
@@ -92,8 +92,12 @@ def _void_radii(dark: np.ndarray, inner: np.ndarray, bone: np.ndarray, sampling:
     outside[:, [0, -1]] = outside[:, :, [0, -1]] = True
     cores = morphology.shrink(dark, (np.inf, *sampling[1:]), 4.0)
     cores &= ~morphology.parts_touching(cores, outside)
-    if not cores.any():
-        return 0.0, 0.0
+    radii_mm = [0.0, 0.0]
     box = bounding_box(cores, 4)
-    depth = ndimage.distance_transform_edt(np.pad(dark[box], 1), sampling)[1:-1, 1:-1, 1:-1] * cores[box]
-    return float(depth.max()), float(depth[bone[box]].max(initial=0))
+    for radius_mm in range(4, _LARGEST_VOID_MM):
+        if not (
+            deep := cores[box] & morphology.shrink(np.pad(dark[box], 1), sampling, radius_mm)[1:-1, 1:-1, 1:-1]
+        ).any():
+            break
+        radii_mm = [radius_mm + 1.0, radius_mm + 1.0 if (deep & bone[box]).any() else radii_mm[1]]
+    return radii_mm[0], radii_mm[1]

@@ -1,6 +1,7 @@
 """What every command prints in the same way. Results go to standard output, the rest to standard error."""
 
 import json
+import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -17,22 +18,25 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
     """A bar on a terminal; in a log, a line for each tenth of work that takes a while."""
-    from tqdm import tqdm
-
     logged, start = 0.0, time.monotonic()
 
-    def show(fraction: float, message: str) -> None:
+    def log(fraction: float, message: str) -> None:
         nonlocal logged
-        if not bar.disable:
-            bar.set_description_str(message, refresh=False)
-            bar.update(fraction - bar.n)
-        elif fraction >= logged + 0.1 and time.monotonic() > start + 3:
+        if fraction >= logged + 0.1 and time.monotonic() > start + 3:
             logged = fraction
             click.echo(f"{fraction:4.0%} {message}", err=True)
 
-    layout = "{percentage:3.0f}% |{bar:20}| {elapsed} {desc}"
-    with tqdm(total=1.0, bar_format=layout, leave=False, disable=None, miniters=0) as bar:
-        yield Progress(show)
+    def draw(fraction: float, message: str) -> None:
+        bar.set_description_str(message, refresh=False)
+        bar.update(fraction - bar.n)
+
+    if not sys.stderr.isatty():
+        yield Progress(log)
+        return
+    from tqdm import tqdm
+
+    with tqdm(total=1.0, bar_format="{percentage:3.0f}% |{bar:20}| {elapsed} {desc}", leave=False, miniters=0) as bar:
+        yield Progress(draw)
 
 
 def print_flags(flags: Iterable[Flag]) -> None:

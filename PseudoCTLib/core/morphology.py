@@ -1,11 +1,14 @@
-"""Growing, shrinking and cleaning masks, with distances in mm between voxel centres."""
+"""Growing, shrinking and cleaning masks, with distances in mm between voxel centres.
+
+Nothing here needs scipy, whose import alone would be a third of the time of `pseudoct generate`.
+"""
 
 import math
 from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import ndimage
+import SimpleITK as sitk
 
 from PseudoCTLib.core.volume import bounding_box
 
@@ -66,25 +69,36 @@ def open_(mask: np.ndarray, sampling: Sequence[float], radius_mm: float) -> np.n
     return grow(shrink(mask, sampling, radius_mm), sampling, radius_mm)
 
 
+def label(mask: np.ndarray) -> np.ndarray:
+    """The parts that are connected through faces, numbered from 1."""
+    image = sitk.GetImageFromArray(mask.astype(np.uint8), isVector=False)
+    return sitk.GetArrayFromImage(sitk.ConnectedComponent(image))
+
+
 def fill_slices(mask: np.ndarray) -> np.ndarray:
     """Fill what each slice `[k]` encloses."""
-    filled = np.empty_like(mask)
-    for k, plane in enumerate(mask):
-        labels, _ = ndimage.label(np.pad(~plane, 1, constant_values=True))
-        filled[k] = labels[1:-1, 1:-1] != labels[0, 0]
+    box = bounding_box(mask)
+    filled = np.zeros_like(mask)
+    if mask[box].size:
+        # One above the other in a frame, the slices are one picture whose outside is one part.
+        framed = np.pad(~mask[box], ((0, 0), (1, 1), (1, 1)), constant_values=True)
+        labels = label(framed.reshape(-1, framed.shape[2])).reshape(framed.shape)
+        filled[box] = labels[:, 1:-1, 1:-1] != labels[0, 0, 0]
     return filled
 
 
 def large_parts(mask: np.ndarray, min_voxels: float = 0, min_share: float = 0) -> np.ndarray:
     """The connected parts with at least `min_voxels`, and at least `min_share` of the largest one's."""
-    labels, _ = ndimage.label(mask)
-    sizes = np.bincount(labels[mask], minlength=1)
-    return (sizes >= max(1, min_voxels, min_share * sizes.max()))[labels]
+    numbers = label(mask)[mask]
+    sizes = np.bincount(numbers, minlength=1)
+    kept = np.zeros_like(mask)
+    kept[mask] = (sizes >= max(min_voxels, min_share * sizes.max()))[numbers]
+    return kept
 
 
 def parts_touching(mask: np.ndarray, seeds: np.ndarray) -> np.ndarray:
     """The connected parts of `mask` that hold a voxel of `seeds`."""
-    labels, count = ndimage.label(mask)
-    kept = np.zeros(count + 1, bool)
+    labels = label(mask)
+    kept = np.zeros(labels.max() + 1, bool)
     kept[labels[seeds & mask]] = True
     return kept[labels]

@@ -132,8 +132,7 @@ def _array(content: bytes) -> np.ndarray:
 
 def _profile(stored: dict[str, Any], contrasts: int) -> Profile:
     def spread(values: dict[str, Any], size: int) -> Spread:
-        mean, deviation = np.array([values["mean"], values["deviation"]], float).reshape(2, size).tolist()
-        return Spread(mean, deviation, int(values["cases"]))
+        return Spread(*np.array([values["mean"], values["reach"]], float).reshape(2, size).tolist())
 
     return Profile(
         int(stored["cases"]),

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.polynomial import legendre
-from scipy import ndimage
 
 from PseudoCTLib.core.volume import bounding_box
 
@@ -70,7 +69,9 @@ def _sharpening(logs: np.ndarray, design: np.ndarray, degrees: np.ndarray) -> np
         below = bins.astype(np.intp)
         upper = np.bincount(below, bins - below, below.max() + 3)
         counts = np.bincount(below, minlength=len(upper)) - upper + np.roll(upper, 1)
-        slope = np.gradient(np.log(ndimage.gaussian_filter1d(counts, sigma / _BIN, mode="constant") + 1e-3), _BIN)
+        reach = round(4 * sigma / _BIN)
+        bell = np.exp(-0.5 * (np.arange(-reach, reach + 1) * _BIN / sigma) ** 2)
+        slope = np.gradient(np.log(np.convolve(counts, bell / bell.sum())[reach:-reach] + 1e-3), _BIN)
         uphill = slope[below] + (bins - below) * (slope[below + 1] - slope[below])
         # A factor of 1 takes a sample to the top of a sharp peak; past 2 the rounds would swing.
         force = np.einsum("as,s->a", design, -1.8 * sigma**2 * uphill) / len(logs)

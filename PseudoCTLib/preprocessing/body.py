@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import ndimage
 
 from PseudoCTLib.core import morphology
 from PseudoCTLib.core.errors import PseudoCTError
@@ -38,7 +37,7 @@ def body_from_ct(ct: np.ndarray, sampling: Sequence[float]) -> np.ndarray:
 
 def _threshold(signal: np.ndarray) -> float:
     """Above ghosts, which stay below 15% of bright tissue, and above the noise; but below dark muscle."""
-    sample = signal[:, ::2, ::2]
+    sample = _sample(signal)
     bright = sample[sample > 0.15]
     threshold = min(0.15, 0.45 * np.percentile(bright, 25)) if bright.size else 0.15
     rim = np.concatenate([signal[:, [0, -1]].ravel(), signal[:, :, [0, -1]].ravel()])
@@ -63,27 +62,33 @@ def _require_skin(body: np.ndarray, signal: np.ndarray, sampling: Sequence[float
 
 def _cut_open(body: np.ndarray, signal: np.ndarray, sampling: Sequence[float]) -> np.ndarray:
     """Gas and bone that the image's edge has laid open. They are small, and air is lined by fat as they are not."""
-    labels, _ = ndimage.label(~body)
+    labels = morphology.label(~body)
     sizes_cm3 = np.bincount(labels[~body], minlength=1) * np.prod(sampling) / 1000
+    small = np.nonzero(((sizes_cm3 > 0) & (sizes_cm3 < _LARGEST_POCKET_CM3))[labels])
     in_plane, margin = (np.inf, *sampling[1:]), int(6 / min(sampling)) + 1
-    found = np.zeros_like(body)
-    for label, tight in enumerate(ndimage.find_objects(labels), 1):
-        if sizes_cm3[label] < _LARGEST_POCKET_CM3:
-            box = tuple(slice(max(part.start - margin, 0), part.stop + margin) for part in tight)
-            pocket = labels[box] == label
-            lining = signal[box][morphology.grow(pocket, in_plane, 6.0) & ~morphology.grow(pocket, in_plane, 3.0)]
-            imaged = np.median(signal[box][pocket]) > 0  # exact zeros are where an image has no data
-            if imaged and lining.size and np.median(lining) < _FAT and pocket.any(axis=(1, 2)).sum() < len(body):
-                found[box] |= pocket
+    found, numbers = np.zeros_like(body), labels[small]
+    for number in np.unique(numbers):
+        places = [axis[numbers == number] for axis in small]
+        box = tuple(slice(max(at.min() - margin, 0), at.max() + 1 + margin) for at in places)
+        pocket = labels[box] == number
+        lining = signal[box][morphology.grow(pocket, in_plane, 6.0) & ~morphology.grow(pocket, in_plane, 3.0)]
+        imaged = np.median(signal[box][pocket]) > 0  # exact zeros are where an image has no data
+        if imaged and lining.size and np.median(lining) < _FAT and pocket.any(axis=(1, 2)).sum() < len(body):
+            found[box] |= pocket
     return found
 
 
 def _bright_level(mr: np.ndarray) -> float:
-    sample = mr[:, ::2, ::2]
+    sample = _sample(mr)
     top = np.percentile(sample[sample > 0], 99.5) if sample.max() > 0 else 0
     if top <= 0:
         raise PseudoCTError("An MR image has no signal.")
     return float(np.percentile(sample[sample > 0.15 * top], 97))
+
+
+def _sample(image: np.ndarray) -> np.ndarray:
+    step = max(1, round((image.size / 200_000) ** 0.5))
+    return image[:, ::step, ::step]
 
 
 def _smooth(image: np.ndarray) -> np.ndarray:
@@ -104,8 +109,11 @@ def _cleared(tissue: np.ndarray, sampling: Sequence[float], thinnest_mm: float, 
 
 def _filled(body: np.ndarray, sampling: Sequence[float]) -> np.ndarray:
     sealed = body.copy()
-    for edge, step in ((np.s_[:, [0, -1], :], sampling[2]), (np.s_[:, :, [0, -1]], sampling[1])):
-        width = [1, 1, 1]
-        width[2 if isinstance(edge[1], list) else 1] = int(_SEAL_MM / step) | 1
-        sealed[edge] |= ndimage.binary_closing(body[edge], np.ones(width, bool))
+    for axis in (1, 2):
+        for end in (0, -1):
+            edge = np.moveaxis(sealed, axis, 0)[end]  # a view, `[k, along the edge]`
+            along = np.arange(edge.shape[1])
+            before = np.maximum.accumulate(np.where(edge, along, -np.inf), axis=1)
+            after = np.minimum.accumulate(np.where(edge, along, np.inf)[:, ::-1], axis=1)[:, ::-1]
+            edge |= (after - before) * sampling[3 - axis] <= _SEAL_MM
     return morphology.fill_slices(sealed)

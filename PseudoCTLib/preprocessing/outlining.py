@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from PseudoCTLib.core.aligned import Aligned
 from PseudoCTLib.core.case import Case
 from PseudoCTLib.core.progress import Progress
 from PseudoCTLib.core.resampling import Reordering
 from PseudoCTLib.core.volume import Grid
 from PseudoCTLib.preprocessing import inspection
-from PseudoCTLib.preprocessing.alignment import Aligned, align
+from PseudoCTLib.preprocessing.alignment import align
 from PseudoCTLib.preprocessing.body import body_from_mr
 
 

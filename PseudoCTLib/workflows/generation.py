@@ -1,10 +1,8 @@
 """A model and a patient's MR in, a pseudo-CT out."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from PseudoCTLib.core.case import Case
 from PseudoCTLib.core.errors import PseudoCTError
@@ -14,10 +12,9 @@ from PseudoCTLib.io import image_files
 from PseudoCTLib.io.cohorts import load_case
 from PseudoCTLib.io.dicom.scanner import Scanner
 from PseudoCTLib.io.images import is_dicom, split_name
+from PseudoCTLib.io.model_file import load_model
 from PseudoCTLib.io.output import PathLike, outputs
-
-if TYPE_CHECKING:
-    from PseudoCTLib.model import Model
+from PseudoCTLib.model import Model
 
 
 def generate_files(
@@ -46,13 +43,9 @@ def generate_files(
     targets = {**images, "dicom": dicom, "record": record or (record_path(dicom) if dicom else None)}
     wanted = {name: path for name, path in targets.items() if path}
     inputs = [split_name(spec)[0] for spec in (model_path, bone_model, *files.values()) if spec]
-    with outputs(*wanted.values(), inputs=inputs) as paths, ThreadPoolExecutor(1) as reader:
+    with outputs(*wanted.values(), inputs=inputs) as paths:
         staged = dict(zip(wanted, paths, strict=True))
-        # Reading the images takes about as long as importing scipy, which the model needs; so both go on at once.
-        reading = reader.submit(load_case, split_name(mr[0])[0].name, files)
-        from PseudoCTLib.io.model_file import load_model
-
-        model, case = load_model(model_path), reading.result()
+        model, case = load_model(model_path), load_case(split_name(mr[0])[0].name, files)
         if bone_model:
             case = replace(case, bone=load_model(bone_model).propose_bone(case, progress.part(0, 0.4)))
         prediction = model.generate(case, progress.part(0.4 if bone_model else 0, 0.7 if dicom else 1), gas)
@@ -68,7 +61,7 @@ def generate_files(
 
 
 def export_prediction(
-    model: "Model",
+    model: Model,
     prediction: Prediction,
     like: PathLike | Sequence[PathLike],
     folder: PathLike,
@@ -88,7 +81,7 @@ def record_path(dicom: PathLike) -> Path:
     return Path(f"{Path(dicom).resolve()}-record.html")
 
 
-def write_record(model: "Model", case: Case, prediction: Prediction, path: Path) -> None:
+def write_record(model: Model, case: Case, prediction: Prediction, path: Path) -> None:
     from PseudoCTLib.report.record import record_html
 
     path.write_text(record_html(model, case, prediction), encoding="utf-8")

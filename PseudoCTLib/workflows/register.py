@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from PseudoCTLib.core.aligned import Aligned
 from PseudoCTLib.core.case import Case
 from PseudoCTLib.core.progress import SILENT, Progress
 from PseudoCTLib.core.volume import Volume
@@ -12,7 +13,7 @@ from PseudoCTLib.io import image_files
 from PseudoCTLib.io.images import read_image, split_name, write_image
 from PseudoCTLib.io.output import PathLike, outputs
 from PseudoCTLib.io.transforms import read_transform, write_field
-from PseudoCTLib.preprocessing.alignment import Aligned, align
+from PseudoCTLib.preprocessing.alignment import align
 from PseudoCTLib.preprocessing.inspection import inspect_images
 from PseudoCTLib.preprocessing.registration.warping import displacements
 from PseudoCTLib.report.overlay import overlay

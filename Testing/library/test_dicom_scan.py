@@ -62,7 +62,7 @@ def test_an_ambiguous_cell_is_settled_by_one_edit_or_by_a_rule(tmp_path, pseudoc
     table = tmp_path / "cohort.csv"
     assert "mr1 is not settled" in pseudoct("scan", tmp_path / "in", "-o", table).stderr
     assert rows(table)[0]["mr1_candidates"] == "3 (MR, T1 TSE, 4 slices); 4 (MR, T1 TSE FS, 4 slices)"
-    with pytest.raises(PseudoCTError, match="replace the . by one of mr1_candidates"):
+    with pytest.raises(PseudoCTError, match="one of mr1_candidates"):
         load_cohort(table)[0]
     table.write_text(table.read_text().replace("::?", "::4"))
     assert numbers(load_cohort(table)[0]) == [4, 9]

@@ -69,5 +69,5 @@ def patient(logic, patients, add_volume):
     new = patients[-1]
     case = logic.patient.select(add_volume(new.mr[0], "T1"), add_volume(new.mr[1], "T2"), ct=add_volume(new.ct, "CT"))
     segmentation = case.own_segmentation()
-    segments.set_role(segmentation, segments.add_segment(segmentation, "bone", new.bone), "bone")
+    segments.add_segment(segmentation, "bone", new.bone)
     return case
