@@ -8,6 +8,7 @@ from PseudoCTLib.core.errors import PseudoCTError
 from PseudoCTLib.core.prepared import PreparedCase
 from PseudoCTLib.core.progress import Progress
 from PseudoCTLib.core.recipe import Recipe
+from PseudoCTLib.core.volume import bounding_box
 from PseudoCTLib.methods.network.calibration import Calibration
 from PseudoCTLib.methods.network.examples import Reduced
 from PseudoCTLib.methods.network.graph import is_our_graph
@@ -16,6 +17,8 @@ from PseudoCTLib.methods.network.masks import find_body, find_bone, follow_corre
 from PseudoCTLib.methods.network.training import NetworkTrainer
 from PseudoCTLib.methods.seam import Estimate, Parameters
 
+# Air further than this from the body's bounding box is not worth the network's time.
+_MARGIN_MM = 10.0
 # The length and range of each parameter beside the graph.
 _NUMBERS = {
     "spacing_mm": (3, 0.9, 1000),
@@ -47,20 +50,30 @@ class Network:
 
     def predict(self, parameters: Parameters, case: PreparedCase, progress: Progress) -> Estimate:
         self.check(parameters)
-        grid = case.grid
+        sampling = case.grid.sampling
+        box = bounding_box(case.body, np.ceil(np.divide(_MARGIN_MM, sampling)))
+        body, mr = case.body[box], [contrast[box] for contrast in case.mr]
         outputs = Runner(parameters["onnx"], parameters["spacing_mm"]).run(
-            lambda k: np.stack([contrast[k] for contrast in case.mr]),
-            grid.shape,
-            grid.sampling,
-            range(grid.shape[0]),
+            lambda k: np.stack([contrast[k] for contrast in mr]),
+            body.shape,
+            sampling,
+            range(len(body)),
             progress.part(0, 0.9),
         )
         progress.report(0.9, "Outlining body and bone")
-        calibration = Calibration(*parameters["calibration"].tolist())
-        hu, body = calibration.hu(outputs), find_body(outputs, case)
-        bone = find_bone(outputs, body, grid.voxel_mm3)
+        body = body if case.body_given else find_body(outputs, body)
+        bone = find_bone(outputs, body, case.grid.voxel_mm3)
         progress.check()
+        calibration = Calibration(*parameters["calibration"].tolist())
+        hu = calibration.hu(outputs)
         if case.bone is not None:
-            hu, bone = follow_corrections(hu, outputs, bone, case.bone, grid.sampling), case.bone
+            hu, bone = follow_corrections(hu, outputs, bone, case.bone[box], sampling), case.bone[box]
             body = body if case.body_given else body | bone
-        return Estimate(hu, body, bone, calibration.uncertainty(outputs) * body)
+
+        def whole(part: np.ndarray) -> np.ndarray:
+            array = np.zeros(case.grid.shape, part.dtype)
+            array[box] = part
+            return array
+
+        progress.check()
+        return Estimate(whole(hu), whole(body), whole(bone), whole(calibration.uncertainty(outputs) * body))

@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 # The slices that it sees, in steps of the training cohort's slice spacing.
 NEIGHBOURS = (-4, -2, -1, 0, 1, 2, 4)
-WIDTHS = (24, 48, 64, 96)
+WIDTHS = (24, 56, 96, 128)
 # An image's sides must be multiples of this.
 STRIDE = 2 ** len(WIDTHS)
 HU_UNIT = 250.0

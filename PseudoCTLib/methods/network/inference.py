@@ -15,7 +15,9 @@ from PseudoCTLib.methods.network.slices import resize, with_neighbours
 # Of a normalised contrast. Nothing brighter tells of another tissue.
 BRIGHTEST = 3.0
 # The directions of k, j and i in the mirror images whose answers are averaged.
-MIRRORS = ((1, 1, 1), (-1, 1, -1), (-1, -1, 1), (1, -1, -1))
+_MIRRORS = ((1, 1, 1), (-1, 1, -1), (-1, -1, 1), (1, -1, -1))
+# Past this many working voxels the first two are used: half the time, for about 1% more error.
+_LARGE_VOXELS = 2_500_000
 # Training varies the scale by more than this, so such pixels are better left as they are than blurred.
 _SAME_SIZE = 0.08
 
@@ -52,24 +54,25 @@ class Runner:
         working = tuple(
             n if abs(z - 1) < _SAME_SIZE else max(round(n * z), 1) for n, z in zip(shape[1:], zoom[1:], strict=True)
         )
+        mirrors = _MIRRORS[:2] if shape[0] * working[0] * working[1] > _LARGE_VOXELS else _MIRRORS
         result = np.empty((len(Output), len(slices), *shape[1:]), np.float32)
 
         def answer(index: int) -> None:
             progress.check()
             planes = np.clip(with_neighbours(read, shape[0], slices[index], 1 / zoom[0]), 0, BRIGHTEST)
-            result[:, index] = resize(self._mean_of_mirrors(centred(resize(planes, working))), shape[1:])
+            result[:, index] = resize(self._mean_of_mirrors(centred(resize(planes, working)), mirrors), shape[1:])
 
         for start in range(0, len(slices), 8 * CORES):
             progress.report(start / len(slices), "Generating")
             map_threads(answer, range(start, min(start + 8 * CORES, len(slices))))
         return result
 
-    def _mean_of_mirrors(self, planes: np.ndarray) -> np.ndarray:
+    def _mean_of_mirrors(self, planes: np.ndarray, mirrors: Sequence[tuple[int, int, int]]) -> np.ndarray:
         rows, columns = planes.shape[2:]
         margins = [(extra // 2, extra - extra // 2) for extra in (-(n + 8) % STRIDE + 8 for n in (rows, columns))]
         padded = np.pad(planes, [(0, 0), (0, 0), *margins], mode="edge")
         total = np.zeros((len(Output), *padded.shape[2:]), np.float32)
-        for k, j, i in MIRRORS:
+        for k, j, i in mirrors:
             mirrored = np.ascontiguousarray(padded[::k, :, ::j, ::i]).reshape(1, -1, *padded.shape[2:])
             total += self._session.run(None, {INPUT: mirrored})[0][0, :, ::j, ::i]
-        return total[:, margins[0][0] :, margins[1][0] :][:, :rows, :columns] / len(MIRRORS)
+        return total[:, margins[0][0] :, margins[1][0] :][:, :rows, :columns] / len(mirrors)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from PseudoCTLib.core import morphology
-from PseudoCTLib.core.prepared import PreparedCase
 from PseudoCTLib.core.volume import bounding_box
 from PseudoCTLib.methods.network.architecture import HU_UNIT, Output
 
@@ -18,12 +17,10 @@ _SOFT_TISSUE_HU = (-120, 70)
 _LIGHTEST_ADDED_BONE_HU = 200
 
 
-def find_body(outputs: np.ndarray, case: PreparedCase) -> np.ndarray:
-    if case.body_given:
-        return case.body
+def find_body(outputs: np.ndarray, outline: np.ndarray) -> np.ndarray:
     logit = outputs[Output.BODY_LOGIT]
-    body = (logit > _SURE_LOGIT) | (case.body & (logit > -_SURE_LOGIT))
-    return morphology.fill_slices(morphology.parts_touching(body, case.body))
+    body = (logit > _SURE_LOGIT) | (outline & (logit > -_SURE_LOGIT))
+    return morphology.fill_slices(morphology.parts_touching(body, outline))
 
 
 def find_bone(outputs: np.ndarray, body: np.ndarray, voxel_mm3: float) -> np.ndarray:

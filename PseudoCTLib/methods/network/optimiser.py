@@ -9,7 +9,7 @@ import torch
 
 _RATE = 2.5e-3
 _DECAY = 0.15
-_MOMENTUM = 0.9
+_MOMENTUM = 0.95
 _MEMORY = 0.99
 _NEW_BASIS_EVERY = 20
 

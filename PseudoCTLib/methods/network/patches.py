@@ -15,9 +15,9 @@ _NEAR_BONE = 0.5
 # The largest changes, as natural logarithms.
 _SCALE = 0.4
 _STRETCH = 0.15
-_GAIN = 0.25
-_GAMMA = 0.3
-_SHADING = 0.2
+_GAIN = 0.16
+_GAMMA = 0.12
+_SHADING = 0.12
 # The widest uniform noise, as a share of bright tissue.
 _NOISE = 0.1
 

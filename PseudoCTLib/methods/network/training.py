@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 # Shares of the run after which it is validated. At the last, the held-out patients join the others.
 _VALIDATIONS = (0.05, 0.2, 0.4, 0.6)
-_VALIDATION_SLICES = 12
+_VALIDATION_SLICES = 16
 _SAVE_EVERY_S = 30.0
 
 
