@@ -31,7 +31,7 @@ from PseudoCTLib.methods.seam import Method, Parameters, method_for
 from PseudoCTLib.preprocessing.preparation import prepare_case, prepare_entry, require_contrasts
 from PseudoCTLib.preprocessing.voids import gas_on_mr
 
-_Reduced = tuple[Any, Traits, tuple[Flag, ...]]
+_Reduced = tuple[str, Any, Traits, tuple[Flag, ...]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,7 +155,7 @@ def _load_and_reduce(contrasts: Sequence[str], method: Method, entry: Entry, pro
 
 def _reduce(method: Method, case: PreparedCase, progress: Progress) -> _Reduced:
     progress.check()
-    return method.reduce(case), measure(case), case.flags
+    return case.label, method.reduce(case), measure(case), case.flags
 
 
 def _fit(
@@ -166,13 +166,14 @@ def _fit(
     checkpoint: Path | None = None,
 ) -> Model:
     trainer = method.trainer(checkpoint)
-    traits: list[Traits] = []
+    traits: list[tuple[str, Traits]] = []
     flags: list[Flag] = []
-    for reduced, measured, found in cases:
+    for label, reduced, measured, found in cases:
         trainer.add(reduced)
-        traits.append(measured)
+        traits.append((label, measured))
         flags += found
-    profile = Profile.of(traits)
+    guard.judge_cohort(dict(traits), contrasts)
+    profile = Profile.of([measured for _, measured in traits])
     model = Model(method.recipe, tuple(contrasts), trainer.fit(progress), profile)
     mr, bone = proof_images(len(contrasts))
     proof = Proof(mr, bone, model._on_proof(mr, bone))

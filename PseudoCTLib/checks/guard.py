@@ -7,7 +7,7 @@ import numpy as np
 
 from PseudoCTLib.checks.profile import Profile
 from PseudoCTLib.checks.traits import Traits
-from PseudoCTLib.core.errors import Flag, PseudoCTError
+from PseudoCTLib.core.errors import Flag, PseudoCTError, naming
 from PseudoCTLib.core.prediction import Prediction
 from PseudoCTLib.core.volume import Volume
 
@@ -48,6 +48,13 @@ def judge(traits: Traits, profile: Profile, contrasts: Sequence[str]) -> list[Fl
         *_volumes(traits, profile),
         *_void(traits, profile),
     ]
+
+
+def judge_cohort(cohort: Mapping[str, Traits], contrasts: Sequence[str]) -> None:
+    """Refuse a training case whose contrasts are in another order than the others'."""
+    for label, traits in cohort.items() if len(contrasts) > 1 and len(cohort) > 2 else ():
+        with naming(f"Case {label}"):
+            _refuse_swapped(traits, Profile.of([each for each in cohort.values() if each is not traits]), contrasts)
 
 
 def judge_prediction(prediction: Prediction) -> Iterator[Flag]:
@@ -97,7 +104,7 @@ def _refuse_swapped(traits: Traits, profile: Profile, contrasts: Sequence[str]) 
         if (as_given > 1 and swapped < 0.6 * as_given) or differing == [[True, False], [False, True]]:
             raise PseudoCTError(
                 f"{contrasts[first]} and {contrasts[second]} look swapped."
-                f" Give the MR images in the model's order: {', '.join(contrasts)}."
+                f" Give the MR images in this order: {', '.join(contrasts)}."
             )
 
 

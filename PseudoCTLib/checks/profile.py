@@ -15,7 +15,7 @@ CT_CALIBRATION = ("Manufacturer", "ManufacturerModelName", "KVP")
 
 @dataclass(frozen=True)
 class Spread:
-    """Some numbers' means over the training cases, and half the width of their 99.9% prediction intervals."""
+    """Some numbers' means over the training cases, and half the width of their 99.8% prediction intervals."""
 
     mean: Sequence[float]
     reach: Sequence[float]
@@ -26,7 +26,7 @@ class Spread:
 
         values = np.sort(np.reshape(rows, (len(np.asarray(rows)), -1)), axis=0).astype(float)
         cases = max(len(values), 5)  # with fewer, the interval would hold anything
-        reach = special.stdtrit(cases - 1, 0.9995) * np.sqrt(1 + 1 / cases) * values.std(axis=0, ddof=len(values) > 1)
+        reach = special.stdtrit(cases - 1, 0.999) * np.sqrt(1 + 1 / cases) * values.std(axis=0, ddof=len(values) > 1)
         return cls(values.mean(axis=0).tolist(), reach.tolist())
 
     def departure(self, values: ArrayLike, least: float) -> np.ndarray:

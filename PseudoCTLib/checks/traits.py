@@ -10,6 +10,7 @@ from PseudoCTLib.core.prepared import PreparedCase
 from PseudoCTLib.core.volume import bounding_box
 from PseudoCTLib.preprocessing.voids import DARK
 
+LEVELS = 7
 _STEP_MM = 2.0
 _LARGEST_SHIFT_MM = 30.0
 _LARGEST_VOID_MM = 50
@@ -17,7 +18,7 @@ _LARGEST_VOID_MM = 50
 
 @dataclass(frozen=True, eq=False)
 class Traits:
-    """`intensity[contrast]` holds levels as shares of bright tissue; swapping contrasts swaps its rows.
+    """`intensity[contrast]` holds `LEVELS` levels as shares of bright tissue; swapping contrasts swaps its rows.
 
     `agreement` and `shift_mm` are for each contrast after the first: how well its edges match MR1's at the
     best shift in plane, and that shift. `volumes` holds mean areas in cm² a slice, which unlike volumes do
@@ -46,12 +47,13 @@ def measure(case: PreparedCase) -> Traits:
     inner = morphology.shrink(body, (np.inf, *sampling[1:]), 4.0)
     inner = inner if inner.any() else body
     imaged = inner & mr.all(axis=0)  # exact zeros are where a resampled image has no data
+    under_skin = imaged & ~morphology.shrink(body, (np.inf, *sampling[1:]), 10.0)
     masks = {"body": case.body} if case.bone is None else {"body": case.body, "bone": case.bone}
     slice_cm2 = case.grid.spacing[0] * case.grid.spacing[1] / 100 / case.grid.shape[0]
     matches = np.reshape([_match_edges(mr[0], other, inner, sampling) for other in mr[1:]], (-1, 2))
     bone = np.zeros_like(body) if case.bone is None else case.bone[coarse]
     return Traits(
-        _levels(mr[:, imaged if imaged.any() else body]),
+        _levels(*(mr[:, mask if mask.any() else body] for mask in (imaged, under_skin))),
         matches[:, 0],
         matches[:, 1],
         {name: np.count_nonzero(mask) * slice_cm2 for name, mask in masks.items()},
@@ -60,13 +62,11 @@ def measure(case: PreparedCase) -> Traits:
     )
 
 
-def _levels(values: np.ndarray) -> np.ndarray:
-    """Dark tissue's level; and how a contrast departs from the others, which tells fluid from fat."""
+def _levels(values: np.ndarray, under_skin: np.ndarray) -> np.ndarray:
+    """Dark and bright tissue, the fat under the skin, and how a contrast departs from the others, as fluid does."""
     values = values[:, :: max(1, values.shape[1] // 50_000)]
-    departure = values - values.mean(axis=0)
-    return np.concatenate(
-        [np.percentile(values, [10, 25, 85], axis=1), np.percentile(departure, [1, 50, 99], axis=1)]
-    ).T
+    parts = ((values, [10, 25, 85]), (under_skin, [75]), (values - values.mean(axis=0), [1, 50, 99]))
+    return np.concatenate([np.percentile(each, percents, axis=1) for each, percents in parts]).T
 
 
 def _match_edges(first: np.ndarray, other: np.ndarray, inner: np.ndarray, sampling: np.ndarray) -> tuple[float, float]:
@@ -94,10 +94,10 @@ def _void_radii(dark: np.ndarray, inner: np.ndarray, bone: np.ndarray, sampling:
     cores &= ~morphology.parts_touching(cores, outside)
     radii_mm = [0.0, 0.0]
     box = bounding_box(cores, 4)
+    framed = np.pad(dark[box], 1)
     for radius_mm in range(4, _LARGEST_VOID_MM):
-        if not (
-            deep := cores[box] & morphology.shrink(np.pad(dark[box], 1), sampling, radius_mm)[1:-1, 1:-1, 1:-1]
-        ).any():
+        deep = cores[box] & morphology.shrink(framed, tuple(sampling), radius_mm)[1:-1, 1:-1, 1:-1]
+        if not deep.any():
             break
         radii_mm = [radius_mm + 1.0, radius_mm + 1.0 if (deep & bone[box]).any() else radii_mm[1]]
     return radii_mm[0], radii_mm[1]

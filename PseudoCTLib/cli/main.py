@@ -2,6 +2,8 @@
 
 import importlib
 import pkgutil
+import signal
+import threading
 from typing import Any
 
 import click
@@ -21,10 +23,14 @@ class _Commands(click.Group):
         return getattr(importlib.import_module(f"{commands.__name__}.{cmd_name}"), cmd_name)
 
     def invoke(self, ctx: click.Context) -> Any:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it too clears away partial output
         try:
             return super().invoke(ctx)
         except PseudoCTError as error:
             raise click.ClickException(str(error)) from error
+        except MemoryError as error:
+            raise click.ClickException("Memory ran out. Crop the images, or use a machine with more.") from error
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage, spatial
 
+from PseudoCTLib.core import morphology
 from PseudoCTLib.core.prepared import PreparedCase
-from PseudoCTLib.core.volume import bounding_box
+from PseudoCTLib.core.volume import AIR_HU, bounding_box
 from PseudoCTLib.preprocessing.body import body_from_ct
 from PseudoCTLib.preprocessing.ct_tissues import GAS_HU, bone_from_ct
 
@@ -37,7 +38,9 @@ class Reference:
         assert case.ct is not None
         self._ct, self._included, self._sampling = case.ct, case.included, case.grid.sampling
         self._body, self._bone = self._masks(case.ct)
-        self._counted = ~(case.body & ~case.included)
+        # Where an image has no data, the edge of its data is no outline.
+        blank = case.body & ~case.included & ((case.ct <= AIR_HU) | (case.mr[0] == 0))
+        self._counted = ~morphology.grow(blank, (1, 1, 1), 2)
         soft = ~self._bone & (case.ct >= GAS_HU)
         self._tissues = {"soft tissue": soft, "fat": soft & (case.ct < _FAT_HU), "muscle": soft & (case.ct >= _FAT_HU)}
         self._tissues["bone"] = self._bone

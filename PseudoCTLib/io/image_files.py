@@ -69,6 +69,9 @@ def read_layers(path: Path) -> tuple[np.ndarray, Grid, dict[str, str]]:
         grid = Grid(size[2::-1], reader.GetSpacing()[:3], reader.GetOrigin()[:3], tuple(direction.ravel()))
         if math.prod(size) * reader.GetNumberOfComponents() > 4 * MAX_VOXELS:
             raise PseudoCTError(f"It claims {reader.GetNumberOfComponents()} values a voxel, which is past the limit.")
+        # Deflate packs about a thousand bytes into one at best.
+        if suffix(path) not in (".nhdr", ".mhd") and math.prod(size) > 1100 * path.stat().st_size:
+            raise EOFError(f"it is too small to hold {math.prod(size):,} voxels")
         header = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
         if header.get("ITK_sform_corrected") == "YES":
             # ITK's correction can move an oblique image by centimetres, so the header's own rows are used.

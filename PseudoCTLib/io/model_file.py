@@ -11,6 +11,7 @@ import numpy as np
 
 from PseudoCTLib.checks.profile import Profile, Spread
 from PseudoCTLib.checks.proof import Proof, proof_case
+from PseudoCTLib.checks.traits import LEVELS
 from PseudoCTLib.core.errors import PseudoCTError, naming
 from PseudoCTLib.core.recipe import Recipe
 from PseudoCTLib.io.output import PathLike, outputs
@@ -136,7 +137,7 @@ def _profile(stored: dict[str, Any], contrasts: int) -> Profile:
 
     return Profile(
         int(stored["cases"]),
-        spread(stored["intensity"], 6 * contrasts),
+        spread(stored["intensity"], LEVELS * contrasts),
         spread(stored["agreement"], contrasts - 1),
         {name: spread(values, 1) for name, values in stored["log_volumes"].items()},
         float(stored["void_mm"]),

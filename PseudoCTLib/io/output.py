@@ -1,7 +1,8 @@
 """Every output is written whole or not at all, and never over an input."""
 
 import os
-import tempfile
+import secrets
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -30,7 +31,10 @@ def outputs(*targets: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[lis
             for path in paths:
                 # On the target's own file system, so that the last step is a rename.
                 home = next(folder for folder in (path, *path.parents) if folder.is_dir())
-                stages.append(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=".partial-", dir=home))))
+                # Not tempfile's: on Windows, files made in its folders keep their owner-only access when moved.
+                stages.append(stage := home / f".partial-{secrets.token_hex(4)}")
+                stage.mkdir()
+                stack.callback(shutil.rmtree, stage, ignore_errors=True)
             yield [stage / path.name for stage, path in zip(stages, paths, strict=True)]
             moves = [
                 move

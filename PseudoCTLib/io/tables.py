@@ -2,8 +2,10 @@
 
 import csv
 import io
+import math
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +52,17 @@ def _records(header: list[str], rows: list[tuple[int, list[str]]]) -> list[tuple
             cells += [""] * len(header)
             records.append((line, {name: cell for name, cell in zip(header, cells, strict=False) if name}))
     return records
+
+
+def number_in(row: Mapping[str, str], column: str) -> float:
+    """A cell's finite number, with a decimal point or a decimal comma."""
+    cell = row.get(column, "")
+    if re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", cell):
+        raise PseudoCTError(f"{column} is {cell!r}, which could be thousands or a decimal. Write it with no comma.")
+    with suppress(ValueError):
+        if math.isfinite(number := float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))):
+            return number
+    raise PseudoCTError(f"{column} is {cell!r}; give a number.")
 
 
 def write_table(rows: Iterable[Mapping[str, Any]], path: Path) -> None:

@@ -151,7 +151,7 @@ def not_tested(study: Study) -> Sequence[str]:
         return "all cases" if len(labels) == len(study.cases) else ", ".join(labels)
 
     statements = {
-        f"Dose was not tested for {listed(no_dose)}: that takes a target and a plan that can be made.": no_dose,
+        f"Dose went untested for {listed(no_dose)}, as it takes a target and a plan that can be made.": no_dose,
         "No planning system's dose was compared. The dose here is from a simple model, for screening only.": not any(
             case.planned_dose for case in study.cases
         ),

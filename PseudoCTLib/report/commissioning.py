@@ -104,6 +104,6 @@ def _panel(worst: WorstSlice, contrasts: Sequence[str]) -> list[pictures.Picture
         ("pCT", pictures.grey(worst.pseudo_ct, pictures.CT_WINDOW_HU)),
         ("pCT less rCT", pictures.difference(worst.pseudo_ct - worst.reference_ct)),
         ("Regions", pictures.with_regions(worst.mr[0], worst.regions, worst.excluded)),
-        (f"rCT over {contrasts[0]}", pictures.magenta_on_green(worst.reference_ct, worst.mr[0])),
+        (f"rCT over {contrasts[0]}", pictures.magenta_on_green(worst.reference_ct, pictures.grey(worst.mr[0])[..., 0])),
     ]
     return [pictures.picture(caption, rgb, worst.pixel_mm) for caption, rgb in planes]

@@ -16,7 +16,8 @@ def model_facts(model: Model) -> dict[str, str]:
         "Method": model.recipe.method,
         "Needs": f"MR {', '.join(model.contrasts)}" + (", and bone" if model.method.needs_bone else "; nothing drawn"),
         "Recipe": ", ".join(f"{key.replace('_', ' ')} {value}" for key, value in choices.items()),
-        "Trained": f"on {model.profile.cases if model.profile else 'some'} cases, with PseudoCT {model.version}",
+        "Trained": f"with PseudoCT {model.version}"
+        + (f", on a cohort of {model.profile.cases}" if model.profile else ""),
         "Scored": _scores(model),
     }
     names = {f"mr{number}": name for number, name in enumerate(model.contrasts, 1)} | {"ct": "CT"}
@@ -27,7 +28,7 @@ def model_facts(model: Model) -> dict[str, str]:
 
 def _scores(model: Model) -> str:
     if not {"mae", "mae_sd", "me", "cases", "folds"} <= model.scores.keys():
-        return "not cross-validated; the model that the commissioning report comes with is"
+        return "no scores; a model that comes with a commissioning report has them"
     return (
         "MAE {mae:.1f} ± {mae_sd:.1f} HU and mean error {me:+.1f} HU on {cases:.0f} held-out cases in {folds:.0f} folds"
     ).format(**model.scores)

@@ -5,12 +5,11 @@ from PIL import Image, ImageDraw
 from scipy import ndimage
 
 from PseudoCTLib.core.resampling import as_axial, resample
-from PseudoCTLib.core.volume import Volume, bounding_box
+from PseudoCTLib.core.volume import AIR_HU, Volume, bounding_box
+from PseudoCTLib.report.pictures import magenta_on_green
 
 _PANEL = 400
 _CAPTION = 22
-# Wide enough for the skin and the cortex, and steep between fat and muscle: (HU, brightness).
-_CT_WINDOW = ((-700, 0.0), (-150, 0.2), (100, 0.65), (600, 1.0))
 _OUTLINE = (255, 230, 0)
 
 
@@ -20,7 +19,7 @@ def overlay(mr: Volume, ct: Volume, excluded: Volume | None = None, caption: str
     The excluded region is outlined in yellow.
     """
     mr = as_axial(mr)
-    hu = resample(as_axial(ct), mr.grid, _CT_WINDOW[0][0]).array
+    hu = resample(as_axial(ct), mr.grid, AIR_HU).array
     mask = np.zeros(mr.grid.shape, bool) if excluded is None else resample(as_axial(excluded), mr.grid).array
     bright = max(float(np.percentile(mr.array[:, ::4, ::4], 99)), 1e-30)
     box = bounding_box(mr.array > 0.2 * bright, 4) if mr.array.max() > 0 else np.s_[:, :, :]
@@ -43,8 +42,7 @@ def _panel(shade: np.ndarray, hu: np.ndarray, mask: np.ndarray, size: tuple[int,
         return np.asarray(Image.fromarray(plane.astype(np.float32)).resize(size, Image.Resampling.BILINEAR))
 
     steps, brightness = np.transpose(_CT_WINDOW)
-    magenta = np.interp(enlarged(hu), steps, brightness)
-    pixels = np.rint(255 * np.dstack([magenta, np.clip(enlarged(shade), 0, 1), magenta])).astype(np.uint8)
+    pixels = np.rint(255 * magenta_on_green(enlarged(hu), enlarged(shade))).astype(np.uint8)
     inside = enlarged(mask) > 0.5
     pixels[inside & ~ndimage.binary_erosion(inside)] = _OUTLINE
     return Image.fromarray(pixels)

@@ -14,6 +14,8 @@ from PseudoCTLib.core.prepared import Region
 CT_WINDOW_HU = (-250, 750)
 DIFFERENCE_HU = 200
 _WIDTH = 400
+# Wide enough for the skin and the cortex, and steep between fat and muscle: (HU, brightness).
+_OVERLAY_CURVE = ((-700, 0.0), (-150, 0.2), (100, 0.65), (600, 1.0))
 
 
 @dataclass(frozen=True)
@@ -52,10 +54,10 @@ def with_regions(mr: np.ndarray, regions: np.ndarray, excluded: np.ndarray) -> n
     return tinted(rgb, excluded, "excluded")
 
 
-def magenta_on_green(ct: np.ndarray, mr: np.ndarray) -> np.ndarray:
-    rgb = grey(ct, CT_WINDOW_HU)
-    rgb[..., 1] = grey(mr)[..., 1]
-    return rgb
+def magenta_on_green(hu: np.ndarray, shade: np.ndarray) -> np.ndarray:
+    """A CT over an MR whose bright tissue is near 1."""
+    magenta = np.interp(hu, *zip(*_OVERLAY_CURVE, strict=True))
+    return np.dstack([magenta, np.clip(shade, 0, 1), magenta])
 
 
 def difference(hu: np.ndarray) -> np.ndarray:

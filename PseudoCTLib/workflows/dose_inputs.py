@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from PseudoCTLib.core.errors import PseudoCTError, naming
+from PseudoCTLib.core.errors import naming
 from PseudoCTLib.core.volume import Volume
 from PseudoCTLib.dose.histogram import subdivided
 from PseudoCTLib.dose.settings import DensityCurve
 from PseudoCTLib.io.images import read_mask, segment_names, split_name
 from PseudoCTLib.io.output import PathLike
-from PseudoCTLib.io.tables import read_table
+from PseudoCTLib.io.tables import number_in, read_table
 
 # Contours are filled on pixels of about this size, since a dose grid's own are too coarse for a DVH.
 _CONTOUR_PIXEL_MM = 1.25
@@ -24,10 +24,8 @@ def read_density_curve(path: PathLike) -> DensityCurve:
     with naming(str(path)):
         points = []
         for line, row in read_table(Path(path), "hu"):
-            try:
-                points.append((float(row["hu"]), float(row["density"])))
-            except (KeyError, ValueError) as error:
-                raise PseudoCTError(f"Line {line} needs a number under hu and one under density.") from error
+            with naming(f"Line {line}"):
+                points.append((number_in(row, "hu"), number_in(row, "density")))
         return DensityCurve(tuple(points))
 
 

@@ -1,11 +1,15 @@
 """The command line as a script uses it, and what it leaves behind when things go wrong."""
 
+import gzip
 import json
 import os
+import re
+import shutil
 import signal
 import subprocess
 import sys
 import time
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -133,7 +137,7 @@ def test_a_full_disk_is_refused_and_leaves_the_earlier_result(writing, tmp_path)
 
 
 @posix_only
-@pytest.mark.parametrize("name", ["SIGKILL", "SIGINT"])
+@pytest.mark.parametrize("name", ["SIGKILL", "SIGINT", "SIGTERM"])
 def test_a_command_that_is_ended_midway_leaves_the_earlier_result_and_can_be_rerun(pseudoct, on_disk, tmp_path, name):
     (tmp_path / "cohort.csv").write_text("earlier")
     before, command = contents(tmp_path), ["phantom", "--size", 64, 64, 12, "-o", tmp_path]
@@ -142,9 +146,24 @@ def test_a_command_that_is_ended_midway_leaves_the_earlier_result_and_can_be_rer
         time.sleep(0.02)
     process.send_signal(getattr(signal, name))
     assert "Traceback" not in process.communicate()[1] and process.returncode
-    assert contents(tmp_path) == before
+    assert contents(tmp_path) == before and (name == "SIGKILL" or len(list(tmp_path.iterdir())) == 1)
     pseudoct(*command, "--cases", 1)
     assert "phantom01" in (tmp_path / "cohort.csv").read_text()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs a limit on address space")
+@pytest.mark.parametrize("side", [700, 70000])
+def test_a_file_that_claims_or_unpacks_to_an_absurd_size_is_refused_under_a_memory_cap(on_disk, tmp_path, side):
+    header = f"NRRD0004\ntype: double\ndimension: 3\nsizes: {side} {side} {side}\nencoding: gzip\n\n"
+    (image := tmp_path / "huge.nrrd").write_bytes(header.encode() + gzip.compress(bytes(1000)))
+    with zipfile.ZipFile(
+        model := shutil.copy(on_disk / "model.pct", tmp_path), "a", zipfile.ZIP_DEFLATED, compresslevel=1
+    ) as archive:
+        archive.writestr("parameters/huge.npy", bytes(260_000_000 if side == 700 else 0))
+    for arguments in (["evaluate", image, image], ["info", model]):
+        process = start(arguments, "resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))")
+        errors = process.communicate()[1]
+        assert process.returncode == 1 and re.search("limit is|damaged", errors) and "Traceback" not in errors
 
 
 def test_help_imports_nothing_heavy():

@@ -51,6 +51,12 @@ def test_what_cannot_be_right_is_refused(model, new, patients):
             model.generate(replace(new, mr=mr))
 
 
+def test_a_training_case_with_swapped_contrasts_is_named(patients):
+    swapped = replace(patients[2], mr=patients[2].mr[::-1])
+    with pytest.raises(PseudoCTError, match=f"Case {swapped.label}: MR1 and MR2 look swapped"):
+        train(Cohort.of([*patients[:2], swapped, patients[3]]))
+
+
 def test_a_body_that_the_image_cuts_is_flagged(model, new):
     cropped = Case("cropped", [mr.crop(np.s_[:, :, 20:]) for mr in new.mr], bone=new.bone)
     blanked = changed(new, lambda array: array * (np.arange(array.shape[2]) >= 20))

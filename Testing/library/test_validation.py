@@ -130,7 +130,7 @@ def test_what_cannot_be_tested_is_said_and_never_passes(patients):
     lenient = dict.fromkeys(("bone_error", "outline_mean", "outline_95", "bone_distance"), 999) | {"bone_dice": 0}
     assert judge(study, lenient)[0].result == "incomplete"
     statements = " ".join(not_tested(study))
-    assert "Dose was not tested for all cases" in statements and "Bone came from the reference CT" in statements
+    assert "Dose went untested for all cases" in statements and "Bone came from the reference CT" in statements
 
 
 @pytest.mark.parametrize("row", ["gama,95", "gamma,high", "gamma,-1", "gamma,nan", "gamma,95\ngamma,90"])
