@@ -65,9 +65,11 @@ class Network:
         bone = find_bone(outputs, body, case.grid.voxel_mm3)
         progress.check()
         calibration = Calibration(*parameters["calibration"].tolist())
-        hu = calibration.hu(outputs)
+        hu, uncertainty = calibration.hu(outputs), calibration.uncertainty(outputs)
         if case.bone is not None:
-            hu, bone = follow_corrections(hu, outputs, bone, case.bone[box], sampling), case.bone[box]
+            corrected = follow_corrections(hu, outputs, bone, case.bone[box], sampling)
+            # Where the network was overruled its own interval says too little.
+            hu, uncertainty, bone = corrected, np.maximum(uncertainty, np.abs(corrected - hu)), case.bone[box]
             body = body if case.body_given else body | bone
 
         def whole(part: np.ndarray) -> np.ndarray:
@@ -76,4 +78,4 @@ class Network:
             return array
 
         progress.check()
-        return Estimate(whole(hu), whole(body), whole(bone), whole(calibration.uncertainty(outputs) * body))
+        return Estimate(whole(hu), whole(body), whole(bone), whole(uncertainty * body))

@@ -2,7 +2,7 @@
 
 All its work is at half the in-plane resolution or less, where a CPU's convolutions are efficient; the last
 layer gives 2 x 2 voxels for each of its own. It has no normalisation layer, so it is the same function in
-training and in use, and a voxel's answer does not depend on how the image was cropped far from it.
+training on patches and in use on whole slices.
 """
 
 from enum import IntEnum

@@ -1,11 +1,12 @@
 """Running the graph with ONNX Runtime."""
 
+import math
 from collections.abc import Callable, Sequence
 from types import ModuleType
 
 import numpy as np
 
-from PseudoCTLib.core.errors import require
+from PseudoCTLib.core.errors import PseudoCTError, require
 from PseudoCTLib.core.parallel import CORES, map_threads
 from PseudoCTLib.core.progress import Progress
 from PseudoCTLib.methods.network.architecture import STRIDE, Output
@@ -20,6 +21,8 @@ _MIRRORS = ((1, 1, 1), (-1, 1, -1), (-1, -1, 1), (1, -1, -1))
 _LARGE_VOXELS = 2_500_000
 # Training varies the scale by more than this, so such pixels are better left as they are than blurred.
 _SAME_SIZE = 0.08
+_LONGEST_SIDE = 1536
+_MOST_VOXELS = 100_000_000
 
 
 def require_runtime() -> ModuleType:
@@ -54,7 +57,13 @@ class Runner:
         working = tuple(
             n if abs(z - 1) < _SAME_SIZE else max(round(n * z), 1) for n, z in zip(shape[1:], zoom[1:], strict=True)
         )
-        mirrors = _MIRRORS[:2] if shape[0] * working[0] * working[1] > _LARGE_VOXELS else _MIRRORS
+        if max(working) > _LONGEST_SIDE or math.prod(shape) > _MOST_VOXELS:
+            raise PseudoCTError(
+                f"The body spans {math.prod(shape):,} voxels and {max(np.multiply(shape, sampling)[1:]):.0f} mm; this"
+                f" network takes {_MOST_VOXELS:,} and {_LONGEST_SIDE * self._trained_mm[1]:.0f} mm at most."
+                " Check the image's spacing, or crop it."
+            )
+        mirrors = _MIRRORS[:2] if shape[0] * math.prod(working) > _LARGE_VOXELS else _MIRRORS
         result = np.empty((len(Output), len(slices), *shape[1:]), np.float32)
 
         def answer(index: int) -> None:
@@ -69,6 +78,7 @@ class Runner:
 
     def _mean_of_mirrors(self, planes: np.ndarray, mirrors: Sequence[tuple[int, int, int]]) -> np.ndarray:
         rows, columns = planes.shape[2:]
+        # At least 4 pixels on each side, so that a body cut by the image's edge does not seem to end there.
         margins = [(extra // 2, extra - extra // 2) for extra in (-(n + 8) % STRIDE + 8 for n in (rows, columns))]
         padded = np.pad(planes, [(0, 0), (0, 0), *margins], mode="edge")
         total = np.zeros((len(Output), *padded.shape[2:]), np.float32)

@@ -39,7 +39,7 @@ def draw_patches(
 def _choose_slice(examples: Sequence[Example], random: np.random.Generator) -> tuple[Example, int]:
     """Half the time any slice of any patient, and otherwise one in proportion to its spongy bone."""
     if random.random() < 0.5:
-        example = examples[random.integers(len(examples))]
+        example = examples[int(random.integers(len(examples)))]
         return example, int(random.choice(example.slices))
     areas = [example.spongy_mm2[example.slices] + 1 for example in examples]
     totals = np.array([area.sum() for area in areas])

@@ -1,0 +1,79 @@
+"""The ONNX graph: a valid model, the function that PyTorch trained, and nothing else."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from PseudoCTLib.methods.network.architecture import HU_UNIT, NEIGHBOURS, Output, layers, unet
+from PseudoCTLib.methods.network.calibration import Calibration
+from PseudoCTLib.methods.network.graph import INPUT, is_our_graph, write_graph
+from PseudoCTLib.methods.network.slices import resize, with_neighbours
+
+
+@pytest.fixture(scope="module")
+def weights():
+    random = np.random.default_rng(0)
+    shapes = [shape for kernel, _ in layers(2) for shape in (kernel, kernel[:1])]
+    return [random.normal(0, 0.05, shape).astype(np.float32) for shape in shapes]
+
+
+def test_onnx_runtime_gives_what_pytorch_gives(weights):
+    torch, runtime = pytest.importorskip("torch"), pytest.importorskip("onnxruntime")
+    from PseudoCTLib.methods.network.learner import TorchOperations
+
+    mr = np.random.default_rng(1).normal(size=(1, 2 * len(NEIGHBOURS), 32, 48)).astype(np.float32)
+    expected = unet(TorchOperations(map(torch.tensor, weights)), torch.tensor(mr)).numpy()
+    (outputs,) = runtime.InferenceSession(write_graph(weights).tobytes()).run(None, {INPUT: mr})
+    np.testing.assert_allclose(outputs, expected, atol=1e-4)
+
+
+def test_it_is_valid_onnx(weights):
+    onnx = pytest.importorskip("onnx")
+    onnx.checker.check_model(write_graph(weights).tobytes(), full_check=True)
+
+
+@pytest.mark.parametrize("change", ["external data", "custom operator", "other operator"])
+def test_a_graph_that_does_anything_else_is_not_ours(weights, change):
+    onnx = pytest.importorskip("onnx")
+    model = onnx.load_from_string(write_graph(weights).tobytes())
+    assert is_our_graph(np.frombuffer(model.SerializeToString(), np.uint8), 2)
+    if change == "external data":
+        onnx.external_data_helper.set_external_data(model.graph.initializer[0], "weights.bin")
+    elif change == "custom operator":
+        model.graph.node[1].domain = "elsewhere"
+    else:
+        model.graph.node[1].op_type = "Tanh"
+    assert not is_our_graph(np.frombuffer(model.SerializeToString(), np.uint8), 2)
+
+
+def test_other_contrasts_or_a_weight_that_is_no_number_are_not_ours(weights):
+    assert not is_our_graph(write_graph(weights), 1)
+    assert not is_our_graph(write_graph([*weights[:-1], weights[-1] * np.nan]), 2)
+
+
+@given(st.integers(20, 90), st.integers(20, 90))
+def test_resizing_moves_nothing(old, new):
+    def ramp(n):
+        return np.tile((np.arange(n, dtype=np.float32) + 0.5) / n, (3, 1))
+
+    np.testing.assert_allclose(resize(ramp(old), (5, new))[0, 3:-3], ramp(new)[0, 3:-3], atol=0.1 / old)
+
+
+def test_neighbours_are_interpolated_and_the_end_slices_repeat():
+    planes = with_neighbours(lambda k: np.full((1, 1, 1), k), 9, 1, 1.5)
+    assert planes.ravel().tolist() == np.clip(1 + 1.5 * np.array(NEIGHBOURS), 0, 8).tolist()
+
+
+def test_calibration_mends_light_bone_and_narrow_intervals():
+    random = np.random.default_rng(0)
+    bone = random.random(40_000) < 0.1
+    outputs = np.zeros((len(Output), bone.size), np.float32)
+    outputs[Output.BONE_LOGIT] = np.where(bone, 9, -9)
+    outputs[Output.LOG_SPREAD] = np.log(np.where(bone, 300, 20) / HU_UNIT)
+    hu = np.where(bone, random.normal(100, 400, bone.size), random.normal(0, 20, bone.size))
+    fitted = Calibration.fit(outputs, hu, bone)
+    error = fitted.hu(outputs) - hu
+    held = np.abs(error) <= fitted.uncertainty(outputs)
+    assert -40 < error[bone].mean() < 0
+    assert (held[bone].mean(), held[~bone].mean()) == pytest.approx((0.9, 0.9), abs=0.01)

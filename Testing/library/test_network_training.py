@@ -1,0 +1,106 @@
+"""Training a network: repeatable, stoppable, and blind to the cases left out."""
+
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from PseudoCTLib.core.cohort import Cohort, Entry
+from PseudoCTLib.core.errors import Cancelled, PseudoCTError
+from PseudoCTLib.core.progress import SILENT, Progress
+from PseudoCTLib.core.recipe import Recipe
+from PseudoCTLib.methods.network import Network
+from PseudoCTLib.model import train
+from PseudoCTLib.phantom.cohort import phantom_case
+from PseudoCTLib.preprocessing.preparation import prepare_case
+
+pytest.importorskip("torch")
+pytest.importorskip("onnxruntime")
+
+RECIPE = Recipe(method="network", steps=4)
+
+
+@pytest.fixture(scope="module")
+def cases():
+    return [prepare_case(phantom_case(n, shape=(6, 40, 40), contrasts=1), RECIPE) for n in range(3)]
+
+
+def fit(cases, recipe=RECIPE, checkpoint=None, progress=SILENT, without=()):
+    method = Network(recipe, 1)
+    trainer = method.trainer(checkpoint)
+    for case in cases:
+        trainer.add(method.reduce(case))
+    parameters = trainer.fit(progress, without)
+    method.check(parameters)
+    return {name: array.tobytes() for name, array in parameters.items()}
+
+
+def stop_at(step, cases, checkpoint):
+    progress = Progress(lambda _, message: f"step {step}" in message and progress.cancel())
+    with pytest.raises(Cancelled):
+        fit(cases, checkpoint=checkpoint, progress=progress)
+
+
+@pytest.fixture(scope="module")
+def straight(cases):
+    return fit(cases[:2])
+
+
+def test_another_seed_gives_other_weights(cases, straight):
+    assert fit(cases[:2], replace(RECIPE, seed=1))["onnx"] != straight["onnx"]
+
+
+def test_nothing_of_a_case_left_out_reaches_the_result(cases, straight):
+    coarse = replace(cases[2], grid=replace(cases[2].grid, spacing=(30, 30, 30)))
+    assert fit([coarse, *cases[:2]], without=[0]) == straight
+
+
+def test_a_resumed_run_is_the_same_run(cases, straight, tmp_path):
+    stop_at(2, cases[:2], tmp_path / "state")
+    messages = []
+    assert fit(cases[:2], RECIPE, tmp_path / "state", Progress(lambda _, text: messages.append(text))) == straight
+    assert "step 2" in messages[0] and "validation error" in messages[-1]
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_checkpoint_of_other_cases_or_settings_is_refused_and_kept(cases, tmp_path):
+    stop_at(0, cases[:2], path := tmp_path / "state")
+    before = path.read_bytes()
+    for other, recipe in ((cases[1:], RECIPE), (cases[:2], replace(RECIPE, steps=5))):
+        with pytest.raises(PseudoCTError, match="other cases"):
+            fit(other, recipe, path)
+    assert path.read_bytes() == before
+
+
+def test_a_file_that_is_no_checkpoint_is_refused_and_kept(cases, tmp_path):
+    (notes := tmp_path / "notes.txt").write_text("mine")
+    np.savez(objects := tmp_path / "objects.npz", identity=np.array([{}]))
+    for path in (notes, objects, tmp_path):
+        with pytest.raises(PseudoCTError, match="no checkpoint"):
+            fit(cases[:1], checkpoint=path)
+    assert notes.read_text() == "mine"
+
+
+def test_a_checkpoint_that_cannot_be_written_is_refused(cases, tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(PseudoCTError, match="Cannot write"):
+        fit(cases[:1], checkpoint=tmp_path / "file" / "state")
+
+
+def test_one_patient_and_the_shortest_time_budget_give_a_model(cases):
+    parameters = fit(cases[:1], Recipe(method="network", minutes=0.01))
+    assert np.frombuffer(parameters["validation_mae"]) > 0
+
+
+def test_excluded_voxels_teach_nothing(cases):
+    excluded = cases[0].body & (np.arange(40) > 20)
+    case = replace(cases[0], excluded=excluded)
+    assert fit([case]) == fit([replace(case, ct=np.where(excluded, 1500, case.ct))])
+
+
+@pytest.mark.parametrize("package", ["torch", "onnxruntime"])
+def test_a_missing_package_is_named_before_any_case_is_read(package, monkeypatch):
+    monkeypatch.setitem(sys.modules, package, None)
+    with pytest.raises(PseudoCTError, match=rf"{package}.*\[network\]"):
+        train(Cohort([Entry("unread", pytest.fail)], ["T1"]), RECIPE)
