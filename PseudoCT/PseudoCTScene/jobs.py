@@ -18,11 +18,18 @@ T = TypeVar("T")
 class Jobs:
     """`work` gets copies and touches no node. `finish` puts its result in the scene, on the main thread."""
 
+    told: tuple[str, Sequence[Flag]] = "", ()
+
+    @property
+    def busy(self) -> bool:
+        return False
+
     def run(self, work: Callable[[Progress], T], finish: Callable[[T], Any], needs: Iterable[Node] = ()) -> Any:
         """The result of `finish`. `needs` are the nodes without which it makes no sense."""
         return finish(work(Progress()))
 
     def tell(self, message: str, flags: Sequence[Flag] = ()) -> None:
+        self.told = message, flags
         logging.info(message)
         for flag in flags:
             logging.warning(flag.message)
@@ -45,7 +52,6 @@ class BackgroundJobs(Jobs):
         self._closing = scene.AddObserver(scene.StartCloseEvent, self._on_close)
         self._running: _Running | None = None
         self.step = 0.0, ""
-        self.told: tuple[str, Sequence[Flag]] = "", ()
 
     @property
     def busy(self) -> bool:
@@ -66,9 +72,6 @@ class BackgroundJobs(Jobs):
         thread = threading.Thread(target=on_thread, daemon=True)
         self._running = _Running(thread, progress, result, finish, [node for node in needs if node])
         thread.start()
-
-    def tell(self, message: str, flags: Sequence[Flag] = ()) -> None:
-        self.told = message, flags
 
     def stop(self) -> None:
         if self._running:

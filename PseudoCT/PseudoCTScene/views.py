@@ -101,6 +101,8 @@ def show(scene: Scene, case: Record, key: str) -> None:
         yellow.SetOrientation("Sagittal")
     if segmentation := case.reference("segmentation"):
         segmentation.SetDisplayVisibility(key in ("mr", "registration"))
+    for legend in nodes_of(scene, "vtkMRMLColorLegendDisplayNode"):
+        legend.Modified()  # Slicer shows or hides a legend by itself only when the user changes the layers
     case.put("view", key)
 
 

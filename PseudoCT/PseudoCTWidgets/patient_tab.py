@@ -47,6 +47,7 @@ class PatientTab(Form):
 
     def show_state(self) -> None:
         ui, logic, case = self.ui, self.logic, self.logic.case
+        ui.inputs.enabled = not logic.jobs.busy  # a result must be of the inputs that are shown
         names = logic.contrasts
         while len(self.mr_rows) < len(names):
             self._add_mr_row()
@@ -59,7 +60,7 @@ class PatientTab(Form):
         ui.segmentationSelector.setCurrentNode(case.segmentation)
         for selector in (*(row[1] for row in self.mr_rows[1:]), ui.ctSelector, ui.segmentationSelector):
             selector.enabled, selector.toolTip = bool(case.mr1), logic.patient.missing_mr(1)
-        unseen = [flag.message for flag in case.flags if flag not in logic.jobs.told[1]]  # type: ignore[attr-defined]
+        unseen = [flag.message for flag in case.flags if flag not in logic.jobs.told[1]]
         ui.flagsLabel.text, ui.flagsLabel.visible = "\n".join(unseen), bool(unseen)
         show_table(ui.errorsTable, case.reference("errors"))
         choose(

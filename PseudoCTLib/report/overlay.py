@@ -41,7 +41,6 @@ def _panel(shade: np.ndarray, hu: np.ndarray, mask: np.ndarray, size: tuple[int,
     def enlarged(plane: np.ndarray) -> np.ndarray:
         return np.asarray(Image.fromarray(plane.astype(np.float32)).resize(size, Image.Resampling.BILINEAR))
 
-    steps, brightness = np.transpose(_CT_WINDOW)
     pixels = np.rint(255 * magenta_on_green(enlarged(hu), enlarged(shade))).astype(np.uint8)
     inside = enlarged(mask) > 0.5
     pixels[inside & ~ndimage.binary_erosion(inside)] = _OUTLINE

@@ -47,7 +47,7 @@ def paper_tables(study: Study) -> dict[str, Table]:
         "table5": _fold_table(
             "Table 5. Spread within a bin (HU)",
             study.bins.spread,
-            "A sample of the training voxels against their bin's mean: the error that no function of intensity removes.",
+            "Sampled training voxels against their bin's mean: the error that no function of intensity removes.",
             {"bony": (97.7, 132.1), "soft": (23.7, 41.1), "mixed": (136.5, 186.7)},
         ),
         "table6": _comparison_table(study),

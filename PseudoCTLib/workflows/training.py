@@ -26,6 +26,4 @@ def train_files(
     with outputs(model_path, inputs=[table_of(cohort_path), *input_paths(cohort)]) as (staged,):
         model = train(cohort, recipe, progress, executor, checkpoint)
         save_model(model, staged)
-    if model.recipe.method == "network":
-        checkpoint.unlink(missing_ok=True)
     return model

@@ -1,0 +1,25 @@
+"""The manual's examples, run as they stand."""
+
+import re
+import shlex
+from pathlib import Path
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (CHECKOUT / "docs" / page).read_text(encoding="utf-8"), re.S)
+
+
+def test_the_whole_job_runs_on_the_command_line_and_in_python(pseudoct, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    printed = [pseudoct(*shlex.split(line)[1:]).stdout for line in blocks("commands.md", "sh")[0].splitlines()]
+    for code in blocks("python.md", "python"):
+        exec(code, {})
+    assert f"{float(capsys.readouterr().out.split()[0]):.1f}" == printed[4].splitlines()[1].split()[1]
+
+
+def test_every_link_leads_somewhere():
+    for page in (CHECKOUT / "README.md", *(CHECKOUT / "docs").glob("*.md")):
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
