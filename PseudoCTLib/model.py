@@ -77,7 +77,8 @@ class Model:
             if self.profile:
                 flags += guard.judge(measure(prepared), self.profile, self.contrasts) + self.profile.calibration_flags()
             prediction = self.predict(prepared, progress.part(0.5, 1), gas)
-            flags += guard.judge_prediction(prediction)
+            if self.profile:
+                flags += guard.judge_prediction(prediction, self.profile)
         grid = case.mr[0].grid
         axial = Reordering.to_axial(grid)
         volumes: dict[str, Any] = {
@@ -93,6 +94,8 @@ class Model:
         bone = None if self.method.needs_bone else self.generate(undrawn, progress).bone
         if bone is None:
             raise PseudoCTError(f"A {self.recipe.method} model does not find bone. Use a network model.")
+        if not bone.array.any():
+            raise PseudoCTError(f"Case {case.label}: The network found no bone. Draw it, or train for longer.")
         return bone
 
     def predict(self, case: PreparedCase, progress: Progress = SILENT, gas: str | None = None) -> Prediction:

@@ -73,6 +73,9 @@ class BackgroundJobs(Jobs):
         self._running = _Running(thread, progress, result, finish, [node for node in needs if node])
         thread.start()
 
+    def tell(self, message: str, flags: Sequence[Flag] = ()) -> None:
+        self.told = message, flags  # the panel shows it, so Slicer's log need not hold a patient's paths
+
     def stop(self) -> None:
         if self._running:
             self._running.progress.cancel()

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from PseudoCTLib.checks.profile import Profile
-from PseudoCTLib.checks.traits import Traits
+from PseudoCTLib.checks.traits import Traits, areas_cm2
 from PseudoCTLib.core.errors import Flag, PseudoCTError, naming
 from PseudoCTLib.core.prediction import Prediction
 from PseudoCTLib.core.volume import Volume
@@ -45,7 +45,6 @@ def judge(traits: Traits, profile: Profile, contrasts: Sequence[str]) -> list[Fl
         *_agreement(traits, profile, contrasts),
         *_protocol(traits, profile, contrasts),
         *_intensity(traits, profile, contrasts),
-        *_volumes(traits, profile),
         *_void(traits, profile),
     ]
 
@@ -57,8 +56,10 @@ def judge_cohort(cohort: Mapping[str, Traits], contrasts: Sequence[str]) -> None
             _refuse_swapped(traits, Profile.of([each for each in cohort.values() if each is not traits]), contrasts)
 
 
-def judge_prediction(prediction: Prediction) -> Iterator[Flag]:
+def judge_prediction(prediction: Prediction, profile: Profile) -> Iterator[Flag]:
     """Flags on an axial prediction."""
+    bone = None if prediction.bone is None else prediction.bone.array
+    yield from _volumes(areas_cm2(prediction.body.array, bone, prediction.body.grid), profile)
     if sides := cut_sides(prediction.body):
         yield Flag(
             "cut-body",
@@ -162,8 +163,8 @@ def _intensity(traits: Traits, profile: Profile, contrasts: Sequence[str]) -> It
         )
 
 
-def _volumes(traits: Traits, profile: Profile) -> Iterator[Flag]:
-    for name, area in traits.volumes.items():
+def _volumes(areas: Mapping[str, float], profile: Profile) -> Iterator[Flag]:
+    for name, area in areas.items():
         spread = profile.log_volumes.get(name)
         if spread and abs(spread.departure(np.log(max(area, 0.1)), np.log(1.6))[0]) > 1:
             usual = np.exp(spread.mean[0])

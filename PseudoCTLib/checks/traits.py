@@ -7,7 +7,7 @@ import numpy as np
 
 from PseudoCTLib.core import morphology
 from PseudoCTLib.core.prepared import PreparedCase
-from PseudoCTLib.core.volume import bounding_box
+from PseudoCTLib.core.volume import Grid, bounding_box
 from PseudoCTLib.preprocessing.voids import DARK
 
 LEVELS = 7
@@ -48,18 +48,23 @@ def measure(case: PreparedCase) -> Traits:
     inner = inner if inner.any() else body
     imaged = inner & mr.all(axis=0)  # exact zeros are where a resampled image has no data
     under_skin = imaged & ~morphology.shrink(body, (np.inf, *sampling[1:]), 10.0)
-    masks = {"body": case.body} if case.bone is None else {"body": case.body, "bone": case.bone}
-    slice_cm2 = case.grid.spacing[0] * case.grid.spacing[1] / 100 / case.grid.shape[0]
     matches = np.reshape([_match_edges(mr[0], other, inner, sampling) for other in mr[1:]], (-1, 2))
     bone = np.zeros_like(body) if case.bone is None else case.bone[coarse]
     return Traits(
         _levels(*(mr[:, mask if mask.any() else body] for mask in (imaged, under_skin))),
         matches[:, 0],
         matches[:, 1],
-        {name: np.count_nonzero(mask) * slice_cm2 for name, mask in masks.items()},
+        areas_cm2(case.body, case.bone, case.grid),
         *_void_radii(mr.max(axis=0) < DARK, inner, bone, sampling),
         {column: dict(source.protocol) for column, source in case.sources.items()},
     )
+
+
+def areas_cm2(body: np.ndarray, bone: np.ndarray | None, grid: Grid) -> dict[str, float]:
+    slice_cm2 = grid.spacing[0] * grid.spacing[1] / 100 / grid.shape[0]
+    return {
+        name: np.count_nonzero(mask) * slice_cm2 for name, mask in (("body", body), ("bone", bone)) if mask is not None
+    }
 
 
 def _levels(values: np.ndarray, under_skin: np.ndarray) -> np.ndarray:

@@ -11,7 +11,8 @@ import pytest
 from desktop.launcher import CHECKOUT, SLICER, launch
 from dicom_writer import write_case
 
-from PseudoCTLib import load_model, phantom_case, read_image
+from PseudoCTLib import load_model, phantom_case, phantom_cohort, read_image
+from PseudoCTLib.io import cohorts
 
 pytestmark = pytest.mark.skipif(not SLICER, reason="SLICER_EXECUTABLE names no Slicer application")
 
@@ -42,6 +43,16 @@ def test_an_mr_from_the_dicom_database_is_exported_with_one_button(run, on_disk,
     series = write_case(phantom_case(5, shape=(12, 80, 96)), tmp_path / "exports")
     run("dicom", cohort=on_disk)
     assert read_image(tmp_path / "out").source.frame_of_reference == read_image(series["mr1"]).source.frame_of_reference
+
+
+def test_from_a_folder_of_exports_to_a_series_and_a_dose_check(run, data, tmp_path):
+    *exported, third = phantom_cohort(3, shape=(20, 96, 96), deformed=True)
+    for case in exported:
+        write_case(case, tmp_path / "exports" / case.label)
+    cohorts.write_case(third, tmp_path / "third")
+    run("from_exports", data=data)
+    source = read_image(tmp_path / "out").source
+    assert (source.patient_id, source.protocol["Manufacturer"]) == ("phantom02", "Acme")
 
 
 def test_a_network_proposes_bone_and_the_report_is_written(run, on_disk):
