@@ -62,6 +62,8 @@ def measures(model, case):
         "body Dice": dice(found.body.array, case.body.array),
         "held in soft tissue": held[included & ~bone].mean(),
         "held in bone": held[included & bone].mean(),
+        "median half-width in soft tissue": np.median(found.uncertainty.array[included & ~bone]),
+        "median half-width in bone": np.median(found.uncertainty.array[included & bone]),
     }
 
 
