@@ -1,3 +1,4 @@
+import importlib.util
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,9 @@ from hypothesis import settings
 from PseudoCTLib import Cohort, phantom_cohort, save_model, train
 from PseudoCTLib.cli.main import main
 from PseudoCTLib.io.cohorts import write_case, write_cohort_table
+
+# slicer-core has no build for the newest Python.
+collect_ignore = [] if importlib.util.find_spec("slicer") else ["scene"]
 
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")

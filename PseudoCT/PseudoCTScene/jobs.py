@@ -86,7 +86,7 @@ class BackgroundJobs(Jobs):
         Slicer's idle event loop holds the GIL, so the worker runs only while this waits.
         """
         assert self._running
-        self._running.thread.join(0.015)
+        self._running.thread.join(0.04)
         return not (self._running.thread.is_alive() or self._scene.IsBatchProcessing())
 
     def finish(self) -> None:

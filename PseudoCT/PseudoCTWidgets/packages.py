@@ -15,7 +15,7 @@ from PseudoCTLib.core.errors import PseudoCTError
 RECORD = ("jinja2",)
 REPORT = ("jinja2", "matplotlib")
 NETWORK = ("onnxruntime",)
-NETWORK_TRAINING = ("torch", "onnx", "onnxruntime")
+NETWORK_TRAINING = ("torch", "onnxruntime")
 
 
 def ensure(names: tuple[str, ...]) -> None:

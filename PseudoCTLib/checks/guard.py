@@ -35,7 +35,7 @@ _PROTOCOL_KEYWORDS = (
 _LEAST_INTENSITY = 0.08
 _MOTION_MM = 3.0
 _VOID_MM = 9.0
-_HIGH_UNCERTAINTY_HU = 120.0
+_HIGH_UNCERTAINTY_HU = 50.0
 
 
 def judge(traits: Traits, profile: Profile, contrasts: Sequence[str]) -> list[Flag]:
@@ -66,9 +66,11 @@ def judge_prediction(prediction: Prediction, profile: Profile) -> Iterator[Flag]
             f"The field of view cuts the body ({', '.join(sides)}). Dose from beams that pass there will be wrong.",
         )
     if prediction.uncertainty is not None:
-        mean = prediction.uncertainty.array[prediction.body.array].mean()
-        if mean > _HIGH_UNCERTAINTY_HU:
-            yield Flag("uncertainty", f"The model is unsure: its 90% interval averages ±{mean:.0f} HU over the body.")
+        median = np.median(prediction.uncertainty.array[prediction.body.array])
+        if median > _HIGH_UNCERTAINTY_HU:
+            yield Flag(
+                "uncertainty", f"The model is unsure: in half the body its 90% interval is over ±{median:.0f} HU."
+            )
 
 
 def cut_sides(body: Volume) -> list[str]:

@@ -13,7 +13,7 @@ from click.testing import CliRunner
 from desktop.launcher import SLICER, launch
 from timing import best_of
 
-from PseudoCTLib import Case, Grid, cross_validate, load_cohort, phantom_case, write_image
+from PseudoCTLib import Case, Grid, Volume, cross_validate, load_cohort, phantom_case, write_image
 from PseudoCTLib.cli.main import main as pseudoct
 from PseudoCTLib.core.resampling import resample
 from PseudoCTLib.io.cohorts import write_case, write_cohort_table
@@ -32,8 +32,11 @@ def patient(number, shape, deformed=False):
         spacing,
         [o + (new - old) / 2 for o, new, old in zip(coarse.origin, spacing, coarse.spacing, strict=True)],
     )
-    mr = [(moved := resample(each, grid)).with_array(moved.array.round().astype("int16")) for each in case.mr]
-    ct = case.ct if deformed else resample(case.ct, grid, -1000)
+
+    def whole(image, outside=0):
+        return Volume(resample(image, grid, outside).array.round().astype("int16"), grid)
+
+    mr, ct = [whole(each) for each in case.mr], case.ct if deformed else whole(case.ct, -1000)
     return Case(case.label, mr, ct, **{role: resample(getattr(case, role), grid) for role in ("bone", "target")})
 
 

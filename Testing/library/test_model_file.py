@@ -3,6 +3,7 @@ import io
 import json
 import zipfile
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -36,6 +37,15 @@ def test_a_saved_model_gives_the_same_voxels_and_proves_itself(patients, tmp_pat
     assert (loaded.hash, loaded.recipe, loaded.profile) == (model.hash, model.recipe, model.profile)
     assert np.array_equal(loaded.generate(patients[-1]).ct.array, model.generate(patients[-1]).ct.array)
     loaded.verify()
+
+
+@pytest.mark.parametrize("method", ["polynomial", "network"])
+def test_a_frozen_model_of_format_1_opens_and_gives_its_result(method):
+    if method == "network":
+        pytest.importorskip("onnxruntime")
+    model = load_model(Path(__file__).parents[1] / f"fixtures/format-1/{method}.pct")
+    assert (model.recipe.method, model.contrasts, model.profile.cases) == (method, ("T1", "T2"), 3)
+    model.verify()
 
 
 def test_a_model_file_names_no_patient_or_path(on_disk, tmp_path):

@@ -3,6 +3,7 @@ import html
 import json
 from dataclasses import replace
 
+import dicom_writer
 import numpy as np
 import pytest
 from scipy import ndimage, stats
@@ -17,6 +18,7 @@ from PseudoCTLib.io.cohorts import write_cohort_table
 from PseudoCTLib.io.provenance import write_source
 from PseudoCTLib.io.tolerances import read_tolerances
 from PseudoCTLib.report.clinic_tables import not_tested
+from PseudoCTLib.report.commissioning import Report
 
 LABEL = "=1+1 <script>alert(1)</script>"
 PAPER_TABLE_6 = [44.4, 42.7, 40.9, 38.7, 38.1, 36.7]
@@ -131,6 +133,29 @@ def test_what_cannot_be_tested_is_said_and_never_passes(patients):
     assert judge(study, lenient)[0].result == "incomplete"
     statements = " ".join(not_tested(study))
     assert "Dose went untested for all cases" in statements and "Bone came from the reference CT" in statements
+
+
+def test_a_network_is_shown_beside_the_polynomial_with_and_without_bone(patients):
+    pytest.importorskip("torch")
+    study = run_study(
+        Cohort.of(replace(case, target=None) for case in patients[:2]), Recipe("network", steps=4, bins=20)
+    )
+    rows = {row["Method"]: row for row in Report(study, judge(study)).tables["methods"].rows}
+    bone = [
+        rows[name]["Bone"] for name in ("Network", "Network, bone given", "Polynomial", "Polynomial, bone proposed")
+    ]
+    assert bone == ["nothing drawn", "given", "given", "nothing drawn"]
+    assert rows["Polynomial"]["MAE"] < rows["Polynomial, bone proposed"]["MAE"]
+
+
+def test_held_out_pseudo_cts_of_a_prepared_dicom_cohort_are_exported_to_their_patients(pseudoct, patients, tmp_path):
+    for case in patients[:2]:
+        dicom_writer.write_case(case, tmp_path / "exports" / case.label)
+    pseudoct("scan", tmp_path / "exports", "-o", tmp_path / "cohort.csv")
+    pseudoct("prepare", tmp_path / "cohort.csv", "-o", tmp_path / "prepared")
+    pseudoct("validate", tmp_path / "prepared", "-o", tmp_path / "report", "--bins", 20, "--export")
+    assert read_image(tmp_path / "report/held-out/case002").source.patient_id == patients[1].label
+    assert patients[1].label not in (tmp_path / "report/report.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("row", ["gama,95", "gamma,high", "gamma,-1", "gamma,nan", "gamma,95\ngamma,90"])

@@ -1,5 +1,7 @@
 """The physicist's work, and what a scene keeps."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import slicer
@@ -117,6 +119,16 @@ def test_a_saved_scene_reopens_whole(logic, saved, new_scene):
     ]
     assert states[0] == states[1]
     assert np.array_equal(slicer.util.arrayFromVolume(reopened.patient.generate()), saved[1])
+
+
+def test_a_frozen_scene_of_format_1_opens_whole(scene):
+    assert scene.ReadFromMRB(str(Path(__file__).parents[1] / "fixtures/format-1/scene.mrb"), True)
+    logic = Logic(scene)
+    (case,) = logic.cohort.cases
+    assert (case.node, logic.training.recipe.degree) == (logic.case.node, 7)
+    assert logic.cohort.has(case) == ["bone", "bony", "mixed", "soft"]
+    stored = slicer.util.arrayFromVolume(case.reference("pct")).copy()
+    assert np.mean(np.abs(slicer.util.arrayFromVolume(logic.patient.generate()) - stored) > 1) < 0.002
 
 
 def test_an_imported_scene_adds_its_cases_and_changes_nothing_else(logic, scene, patient, saved):

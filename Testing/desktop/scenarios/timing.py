@@ -22,12 +22,15 @@ def timed(name, work):
 timed("Module's share of Slicer's start", lambda: runpy.run_path(PseudoCT.__file__))
 panel = open_panel()
 press(panel.cohort.ui.tableButton, scratch / "cohort.csv")
+press(panel.training.ui.trainButton)  # the first job also imports what it needs
 for name, button in {
     "Train": panel.training.ui.trainButton,
     "Cross-validate": panel.training.ui.validateButton,
 }.items():
     seconds[name] = press(button)
 timed("Train, library alone", lambda: train(load_cohort(scratch / "cohort.csv")))
+(scratch / "in-slicer").mkdir()
+seconds["Report"] = press(panel.training.ui.reportButton, scratch / "in-slicer")
 slicer.app.layoutManager().setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutOneUpRedSliceView)
 press(panel.cohort.ui.tableButton, scratch / "new.csv")
 click_case(0)
