@@ -167,6 +167,7 @@ def test_a_file_that_claims_or_unpacks_to_an_absurd_size_is_refused_under_a_memo
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys; from PseudoCTLib.cli.main import main; main(['--help'], standalone_mode=False); print(*sys.modules)"
+    code = "import sys; from PseudoCTLib.cli.main import main; main(['-h'], standalone_mode=False)"
+    code += "; print(*sys.modules)"
     words = subprocess.check_output([sys.executable, "-c", code], cwd=CHECKOUT, text=True).split()
     assert "generate" in words and "numpy" not in words

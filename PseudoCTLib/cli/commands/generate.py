@@ -41,6 +41,5 @@ def generate(model: str, mr: tuple[str, ...], output: str, record: str | None, *
         prediction = generate_files(model, mr, masks, images, record=record, progress=progress, **options)
     print_flags(prediction.flags)
     dicom = options["dicom"]
-    click.echo(
-        f"Wrote {', '.join(str(path) for path in (*images.values(), dicom, record or (dicom and record_path(dicom))) if path)}"
-    )
+    written = (*images.values(), dicom, record or (dicom and record_path(dicom)))
+    click.echo(f"Wrote {', '.join(str(path) for path in written if path)}")
