@@ -56,7 +56,7 @@ def with_regions(mr: np.ndarray, regions: np.ndarray, excluded: np.ndarray) -> n
 
 def magenta_on_green(hu: np.ndarray, shade: np.ndarray) -> np.ndarray:
     """A CT over an MR whose bright tissue is near 1."""
-    magenta = np.interp(hu, *zip(*_OVERLAY_CURVE, strict=True))
+    magenta = np.interp(hu, *np.transpose(_OVERLAY_CURVE))
     return np.dstack([magenta, np.clip(shade, 0, 1), magenta])
 
 
