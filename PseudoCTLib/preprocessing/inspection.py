@@ -60,8 +60,12 @@ def with_bone(body: np.ndarray, bone: np.ndarray, role: str) -> np.ndarray:
 
 
 def _looks_like_ct(array: np.ndarray, low: float, high: float) -> bool:
-    """Interpolation leaves an MR slightly negative here and there; fat and air make a CT negative widely."""
-    return low < -0.02 * high and bool(np.mean(array < -0.02 * high) > 0.02)
+    """Noise and interpolation leave an MR negative here and there; air and fat make a CT negative in whole blocks."""
+    if low >= -0.05 * high:
+        return False
+    k, j, i = array.shape
+    blocks = array[:, : j - j % 4, : i - i % 4].reshape(k, j // 4, 4, i // 4, 4).mean(axis=(2, 4), dtype=np.float32)
+    return bool(np.count_nonzero(blocks < -0.05 * high) > 0.01 * blocks.size)
 
 
 def _called(name: str, volume: Volume) -> str:

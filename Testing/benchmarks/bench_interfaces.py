@@ -19,6 +19,7 @@ from PseudoCTLib.core.resampling import resample
 from PseudoCTLib.io.cohorts import write_case, write_cohort_table
 
 SIZES = {"small": (12, 96, 96), "paper": (35, 320, 320), "tenfold": (88, 640, 640)}
+NETWORK = Path(__file__).parents[1] / "fixtures/format-1/network.pct"
 COMMAND = [sys.executable, "-m", "PseudoCTLib.cli"]
 
 
@@ -53,7 +54,11 @@ def jobs(folder, shape):
     def generate(images):
         return ["generate", model, "--mr", images["mr1"], "--mr", images["mr2"], "--bone", new["bone"], "-o", pct]
 
+    # Its time depends on its size, not on what it has learnt.
+    network = ["generate", NETWORK, "--mr", new["mr1"], "--mr", new["mr2"], "-o", folder / "network.nii.gz"]
     return {
+        "Scan": ["scan", folder / "dicom", "-o", folder / "scanned.csv"],
+        "Generate with a network": network,
         "Train": ["train", cohort, "-o", model],
         "Generate": generate(new),
         "Evaluate": ["evaluate", pct, new["ct"], "--bone", new["bone"]],
@@ -80,7 +85,11 @@ def measure(size):
             best_of(lambda: [r.scores for r in cross_validate(load_cohort(folder / "cohort.csv"))], 1),
             None,
         ]
-        in_slicer = launch("timing", folder) and json.loads((folder / "slicer.json").read_text()) if SLICER else {}
+        in_slicer = (
+            launch("timing", folder, network=NETWORK) and json.loads((folder / "slicer.json").read_text())
+            if SLICER
+            else {}
+        )
     for job in seconds | in_slicer:
         cells = [f"{s:.2f} s" if s else "" for s in (*seconds.get(job, [None, None]), in_slicer.get(job))]
         print(f"| {job} | {size} | {' | '.join(cells)} |", flush=True)

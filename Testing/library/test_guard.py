@@ -51,6 +51,11 @@ def test_what_cannot_be_right_is_refused(model, new, patients):
             model.generate(replace(new, mr=mr))
 
 
+def test_noise_below_zero_does_not_make_an_mr_a_ct(model, new):
+    noise = np.random.default_rng(0).normal(0, 0.04, new.bone.grid.shape)
+    assert "intensity" not in codes(model, changed(new, lambda array: array + noise * np.percentile(array, 97)))
+
+
 def test_a_training_case_with_swapped_contrasts_is_named(patients):
     swapped = replace(patients[2], mr=patients[2].mr[::-1])
     with pytest.raises(PseudoCTError, match=f"Case {swapped.label}: MR1 and MR2 look swapped"):
