@@ -19,6 +19,12 @@ def test_the_whole_job_runs_on_the_command_line_and_in_python(pseudoct, tmp_path
     assert f"{float(capsys.readouterr().out.split()[0]):.1f}" == printed[4].splitlines()[1].split()[1]
 
 
+def test_the_demo_prints_table_1_and_ends_with_the_report(pseudoct, tmp_path):
+    printed = pseudoct("demo", "-o", tmp_path).stdout
+    assert "phantoms" in printed and len(re.findall(r"^phantom0\d +[12]\d\.\d", printed, re.M)) == 6
+    assert "Polynomial passes all 11 tests" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
 def test_every_link_leads_somewhere():
     for page in (CHECKOUT / "README.md", *(CHECKOUT / "docs").glob("*.md")):
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
