@@ -1,5 +1,6 @@
 """A patient in the scene: one node, with references to their images, segmentation and results."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -10,6 +11,7 @@ from PseudoCTLib.core.errors import Flag, PseudoCTError, naming
 from PseudoCTLib.core.prepared import Region
 from PseudoCTLib.core.recipe import Recipe
 from PseudoCTLib.core.volume import AIR_HU, Volume
+from PseudoCTLib.io.images import split_name
 from PseudoCTLib.preprocessing.regions import regions_from_bone
 from PseudoCTScene import geometry, segments, sources
 from PseudoCTScene.i18n import _
@@ -80,7 +82,8 @@ class SceneCase(Record):
 
     def has(self, column: str) -> bool:
         if self.mr1 is None and self.segmentation is None:
-            return column in self.files
+            spec = self.files.get(column, "")
+            return bool(spec) and not spec.endswith("::?") and os.path.exists(split_name(spec)[0])  # noqa: PTH110
         return (
             segments.is_drawn(self.segmentation, column) if column in MASK_ROLES else self.reference(column) is not None
         )
@@ -110,6 +113,17 @@ class SceneCase(Record):
     def regions_are_as_made(self, masks: Mapping[str, Volume]) -> bool:
         return all(segments.is_as_made(self.segmentation, role, masks[role]) for role in REGION_ROLES if role in masks)
 
+    def _refuse_segments_of_ct(self) -> None:
+        """Segments stay where they are in the scene, so those of a CT not yet registered would be misplaced."""
+        ct, segmentation = self.reference("ct"), self.segmentation
+        if not (ct and segmentation) or len({node.GetTransformNodeID() for node in (ct, segmentation, self.mr1)}) > 1:
+            return
+        if geometry.is_drawn_on(segmentation, ct) and not geometry.grid_of(ct).matches(geometry.grid_of(self.mr1)):
+            raise PseudoCTError(
+                f"{segmentation.GetName()} was drawn on the CT, not the MR. Put both under your registration's"
+                " transform, or give them in a cohort table, where a mask moves with its CT."
+            )
+
     def snapshot(self, contrasts: int, with_ct: bool = True) -> Snapshot:
         with naming(f"Case {self.label}"):
             images, uncovered = {}, {}
@@ -121,6 +135,7 @@ class SceneCase(Record):
                 images[column] = replace(volume, source=sources.source_of(node))
                 if missing is not None and missing.any():
                     uncovered[column] = missing
+            self._refuse_segments_of_ct()
             masks = self.masks()
         regions = [role for role in REGION_ROLES if role in masks]
         margins_mm, flags = self.get("margins_mm"), []

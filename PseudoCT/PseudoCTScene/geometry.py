@@ -36,6 +36,15 @@ def ijk_to_ras(grid: Grid) -> vtk.vtkMatrix4x4:
     return slicer.util.vtkMatrixFromArray(_FLIP @ grid.affine)
 
 
+def is_drawn_on(segmentation: Node, volume: Node) -> bool:
+    """Whether the segmentation's own geometry is the volume's."""
+    converter, matrix = slicer.vtkSegmentationConverter, vtk.vtkMatrix4x4()
+    text = segmentation.GetSegmentation().GetConversionParameter(converter.GetReferenceImageGeometryParameterName())
+    if not (text and converter.DeserializeImageGeometry(text, matrix, [0] * 6)):
+        return False
+    return np.allclose(_FLIP @ slicer.util.arrayFromVTKMatrix(matrix), grid_of(volume).affine, atol=1e-3)
+
+
 def array_of(image: vtk.vtkImageData) -> np.ndarray:
     """A live view of the voxels."""
     return numpy_support.vtk_to_numpy(image.GetPointData().GetScalars()).reshape(image.GetDimensions()[::-1])

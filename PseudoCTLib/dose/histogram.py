@@ -26,6 +26,10 @@ class Histogram:
     volume_cm3: float
     uncovered: float
 
+    @property
+    def volume_percent(self) -> np.ndarray:
+        return _PERCENTS
+
     def dose_to(self, percent: float) -> float:
         """The least dose in the hottest `percent` of the volume."""
         return float(np.interp(percent, _PERCENTS[::-1], self.dose_gy[::-1]))

@@ -50,6 +50,12 @@ def test_a_case_says_what_it_lacks_and_stays_out(logic, cohort, patient):
         cohort.include(added, True)
 
 
+def test_a_file_that_is_not_there_shows_as_lacking(logic, on_disk):
+    (table := on_disk / "lacking.csv").write_text("case,mr1,ct\na,new/mr1.nii.gz,gone.nii.gz")
+    logic.cohort.load(table)
+    assert logic.cohort.lacks(logic.cohort.cases[0]) == ["CT"]
+
+
 def test_edits_stay_in_the_scene_until_they_are_saved_as_a_cohort(logic, cohort, patient, scene, on_disk, tmp_path):
     cohort.add_current()
     first, second = cohort.cases[:2]

@@ -140,6 +140,23 @@ def test_a_segmentation_that_misses_the_volume_is_refused(logic, scene, patient)
         logic.patient.generate()
 
 
+def test_segments_drawn_on_a_ct_are_refused_until_both_are_registered(
+    logic, scene, patient, patients, add_volume, expected
+):
+    new, shift = patients[-1], np.multiply(patients[-1].ct.grid.spacing, (2, 0, 0))
+    logic.patient.set_input("ct", ct := add_volume(shifted(new.ct, shift)))
+    segmentation = scene.AddNewNodeByClass("vtkMRMLSegmentationNode")
+    segmentation.SetReferenceImageGeometryParameterFromVolumeNode(ct)
+    segments.add_segment(segmentation, "bone", shifted(new.bone, shift))
+    logic.patient.set_input("segmentation", segmentation)
+    with pytest.raises(PseudoCTError, match="drawn on the CT"):
+        logic.patient.generate()
+    registration = translation(scene, -shift)
+    for node in (ct, segmentation):
+        node.SetAndObserveTransformNodeID(registration.GetID())
+    assert np.array_equal(voxels(logic.patient.generate()), expected)
+
+
 def test_a_surface_is_rasterised_anew_on_the_reference_s_grid(scene, add_volume):
     grid = Grid((40, 40, 40), origin=(-20, -20, -20))
     fine, coarse = (add_volume(Volume(np.zeros(g.shape, np.int16), g)) for g in (grid, grid.crop(np.s_[::8, ::8, ::8])))
