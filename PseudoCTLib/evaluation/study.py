@@ -101,10 +101,11 @@ def run_study(
 
     by_label = {result.label: result.assessments for result in results}
     variants = _variants(cases, contrasts, polynomial)
+    variants.pop(name, None)  # a lookup model has been cross-validated above
     for variant, step in progress.part(0.5, 0.7).steps(variants, "Comparing with other methods"):
         some, names, changed = variants[variant]
         for result in hold_out(some, names, changed, min(len(runs), len(some)), step):
-            by_label[result.case.label].setdefault(variant, scored(result.case, result.prediction.ct))
+            by_label[result.case.label][variant] = scored(result.case, result.prediction.ct)
     bins = study_bins(cases, polynomial, runs, progress.part(0.7, 0.9))
     model = train_prepared(cases, contrasts, recipe, progress.part(0.9, 1))
     model = replace(model, scores=summarise([assessments[name].scores for assessments in by_label.values()], len(runs)))

@@ -15,6 +15,7 @@ from PseudoCTLib.core.parallel import map_threads
 from PseudoCTLib.io import case_folders
 from PseudoCTLib.io.images import read_image, read_mask, split_name, write_image
 from PseudoCTLib.io.output import PathLike
+from PseudoCTLib.io.specs import files_of
 from PseudoCTLib.io.tables import read_table, write_table
 from PseudoCTLib.io.transforms import read_transform
 
@@ -77,7 +78,7 @@ def is_file_column(column: str) -> bool:
 
 
 def input_paths(cohort: Cohort) -> list[Path]:
-    return [split_name(spec)[0] for entry in cohort.entries for spec in entry.files.values()]
+    return files_of(*(spec for entry in cohort.entries for spec in entry.files.values()))
 
 
 def load_case(label: str, files: Mapping[str, PathLike]) -> Case:

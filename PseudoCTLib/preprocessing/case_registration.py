@@ -13,6 +13,7 @@ from PseudoCTLib.core.progress import Progress
 from PseudoCTLib.core.resampling import resample
 from PseudoCTLib.core.volume import AIR_HU, Grid, Volume
 from PseudoCTLib.preprocessing.alignment_score import alignment_score, misalignment
+from PseudoCTLib.preprocessing.inspection import called
 from PseudoCTLib.preprocessing.registration.pair import register_contrast, register_ct
 from PseudoCTLib.preprocessing.registration.warping import typical_shift_mm, warp
 
@@ -27,7 +28,7 @@ def register_case(case: Case, progress: Progress) -> Aligned:
         if transform is None and image.grid.matches(mr1.grid):
             images[column] = resample(image, mr1.grid)
             continue
-        with naming(f"{column} ({image.source.path})" if image.source.path else column):
+        with naming(called(column, image)):
             if column != "ct":
                 transform = register_contrast(mr1, image, step)
                 flags += _motion(column, mr1, image, transform)

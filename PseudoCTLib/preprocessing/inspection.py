@@ -11,7 +11,7 @@ from PseudoCTLib.core.volume import Volume
 
 def inspect_images(case: Case) -> None:
     for column, image in case.images():
-        with naming(_called(column, image)):
+        with naming(called(column, image)):
             low, high = require_finite(image)
             if low == high:
                 raise PseudoCTError(f"Every voxel is {low:g}, so it shows nothing.")
@@ -41,7 +41,7 @@ def inspect_masks(given: Case, aligned: Case) -> None:
     if given.bony is None and (given.soft is not None or given.mixed is not None):
         raise PseudoCTError("Soft or mixed is given without bony. Give the bony region too.")
     for role, mask in aligned.masks.items():
-        with naming(_called(f"The {role} mask", mask)):
+        with naming(called(f"The {role} mask", mask)):
             if given.masks[role].array.any() and not mask.array.any():
                 raise PseudoCTError("It lies outside the MR image. Was it drawn on another image?")
             if role in ("bone", "bony", "body") and not mask.array.any():
@@ -68,5 +68,5 @@ def _looks_like_ct(array: np.ndarray, low: float, high: float) -> bool:
     return bool(np.count_nonzero(blocks < -0.05 * high) > 0.01 * blocks.size)
 
 
-def _called(name: str, volume: Volume) -> str:
+def called(name: str, volume: Volume) -> str:
     return f"{name} ({volume.source.path})" if volume.source.path else name

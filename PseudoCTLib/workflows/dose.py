@@ -19,8 +19,9 @@ from PseudoCTLib.evaluation.dose_record import DoseComparison
 from PseudoCTLib.io.image_files import require_format
 from PseudoCTLib.io.images import read_image, write_image
 from PseudoCTLib.io.output import PathLike, outputs
+from PseudoCTLib.io.specs import files_of
 from PseudoCTLib.io.tables import write_table
-from PseudoCTLib.workflows.dose_inputs import StructureFiles, files_of, for_contours, read_roles
+from PseudoCTLib.workflows.dose_inputs import StructureFiles, for_contours, read_roles
 
 Masks = Mapping[str, PathLike | None]
 

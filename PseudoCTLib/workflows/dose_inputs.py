@@ -34,10 +34,6 @@ def read_roles(specs: Mapping[str, PathLike | None], image: Volume) -> dict[str,
     return {role: read_mask(spec, role, [image]) for role, spec in specs.items() if spec}
 
 
-def files_of(*specs: PathLike | None) -> list[Path]:
-    return [split_name(spec)[0] for spec in specs if spec]
-
-
 def for_contours(dose: Volume) -> Volume:
     """An empty image over a dose, finer within its planes, and larger so that a structure is seen to leave the dose."""
     border = np.ceil(np.divide(_BORDER_MM, dose.grid.spacing)).clip(1, 20).astype(int)

@@ -14,6 +14,7 @@ from PseudoCTLib.io.dicom.scanner import Scanner
 from PseudoCTLib.io.images import is_dicom, split_name
 from PseudoCTLib.io.model_file import load_model
 from PseudoCTLib.io.output import PathLike, outputs
+from PseudoCTLib.io.specs import files_of
 from PseudoCTLib.model import Model
 
 
@@ -42,7 +43,7 @@ def generate_files(
         raise PseudoCTError(f"{mr[0]} is not DICOM, so there is no patient and study for a DICOM series to join.")
     targets = {**images, "dicom": dicom, "record": record or (record_path(dicom) if dicom else None)}
     wanted = {name: path for name, path in targets.items() if path}
-    inputs = [split_name(spec)[0] for spec in (model_path, bone_model, *files.values()) if spec]
+    inputs = files_of(model_path, bone_model, *files.values())
     with outputs(*wanted.values(), inputs=inputs) as paths:
         staged = dict(zip(wanted, paths, strict=True))
         model, case = load_model(model_path), load_case(split_name(mr[0])[0].name, files)

@@ -10,8 +10,9 @@ from PseudoCTLib.core.case import Case
 from PseudoCTLib.core.progress import SILENT, Progress
 from PseudoCTLib.core.volume import Volume
 from PseudoCTLib.io import image_files
-from PseudoCTLib.io.images import read_image, split_name, write_image
+from PseudoCTLib.io.images import read_image, write_image
 from PseudoCTLib.io.output import PathLike, outputs
+from PseudoCTLib.io.specs import files_of
 from PseudoCTLib.io.transforms import read_transform, write_field
 from PseudoCTLib.preprocessing.alignment import align
 from PseudoCTLib.preprocessing.inspection import inspect_images
@@ -35,7 +36,7 @@ def register_files(
     targets = {name: path for name, path in (("ct", output), ("field", field), ("picture", picture)) if path}
     for path in filter(None, (output, field)):
         image_files.require_format(Path(path))
-    inputs = [split_name(spec)[0] for spec in (mr, ct, transform) if spec]
+    inputs = files_of(mr, ct, transform)
     with outputs(*targets.values(), inputs=inputs) as paths:
         staged = dict(zip(targets, paths, strict=True))
         case = Case("the CT", [read_image(mr)], read_image(ct))
