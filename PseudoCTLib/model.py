@@ -16,6 +16,7 @@ from PseudoCTLib.checks.profile import Profile
 from PseudoCTLib.checks.proof import Proof, proof_case, proof_images
 from PseudoCTLib.checks.traits import Traits, measure
 from PseudoCTLib.core.case import Case
+from PseudoCTLib.core.checkpoints import Checkpoints
 from PseudoCTLib.core.cohort import Cohort, Entry
 from PseudoCTLib.core.errors import Flag, PseudoCTError, naming
 from PseudoCTLib.core.parallel import map_cases
@@ -141,15 +142,20 @@ def train(
     share = 0.8 if isinstance(method, BinnedMethod) else 0.05  # of the time, for preparing
     work = partial(_load_and_reduce, cohort.contrasts, method)
     cases = map_cases(work, cohort.accepted().entries, progress.part(0, share), "Preparing", executor)
-    model = _fit(method, cohort.contrasts, cases, progress.part(share, 1), checkpoint)
+    with Checkpoints(checkpoint) as checkpoints:
+        model = _fit(method, cohort.contrasts, cases, progress.part(share, 1), checkpoints)
     return replace(model, flags=(*cohort.left_out(), *model.flags))
 
 
 def train_prepared(
-    cases: Iterable[PreparedCase], contrasts: Sequence[str], recipe: Recipe, progress: Progress = SILENT
+    cases: Iterable[PreparedCase],
+    contrasts: Sequence[str],
+    recipe: Recipe,
+    progress: Progress = SILENT,
+    checkpoints: Checkpoints | None = None,
 ) -> Model:
     method = method_for(recipe, len(contrasts))
-    return _fit(method, contrasts, (_reduce(method, case, progress) for case in cases), progress)
+    return _fit(method, contrasts, (_reduce(method, case, progress) for case in cases), progress, checkpoints)
 
 
 def _load_and_reduce(contrasts: Sequence[str], method: Method, entry: Entry, progress: Progress) -> _Reduced:
@@ -166,9 +172,9 @@ def _fit(
     contrasts: Sequence[str],
     cases: Iterable[_Reduced],
     progress: Progress,
-    checkpoint: Path | None = None,
+    checkpoints: Checkpoints | None,
 ) -> Model:
-    trainer = method.trainer(checkpoint)
+    trainer = method.trainer(checkpoints)
     traits: list[tuple[str, Traits]] = []
     flags: list[Flag] = []
     for label, reduced, measured, found in cases:

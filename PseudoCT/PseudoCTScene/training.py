@@ -55,8 +55,7 @@ class TrainingLogic:
         """Train, and choose the new model. A network that is stopped resumes from the folder `checkpoints`."""
         require(self.missing_for_train())
         recipe, cohort = self.recipe, self._cohort.library_cohort(self.recipe)
-        run = json.dumps([asdict(recipe), [(case.label, case.files) for case in self._included()]])
-        checkpoint = Path(checkpoints, f"PseudoCT-{zlib.crc32(run.encode()):08x}.checkpoint") if checkpoints else None
+        checkpoint = self._checkpoint(checkpoints)
 
         def finish(model: Model) -> Model:
             self._add(model)
@@ -65,20 +64,20 @@ class TrainingLogic:
 
         return self._workspace.jobs.run(lambda progress: train(cohort, recipe, progress, None, checkpoint), finish)
 
-    def cross_validate(self) -> Any:
-        """The paper's Table 1 as a table and a plot. Gives each case's `Scores`."""
+    def cross_validate(self, checkpoints: PathLike | None = None) -> Any:
+        """The paper's Table 1 as a table and a plot. Gives each case's `Scores`, and resumes as `train` does."""
         require(self.missing_for_validation())
         recipe, cohort, folds = (
             self.recipe,
             self._cohort.library_cohort(self.recipe),
             self._workspace.settings.get("folds"),
         )
-        nodes = [case.node for case in self._included()]
+        nodes, checkpoint = [case.node for case in self._included()], self._checkpoint(checkpoints, folds)
 
         def work(progress: Progress) -> tuple[Spool[Comparison], dict[str, Scores], list[Flag]]:
             held_out: Spool[Comparison] = Spool()
             scores, flags = {}, cohort.left_out()
-            for result in cross_validate(cohort, recipe, folds, progress):
+            for result in cross_validate(cohort, recipe, folds, progress, None, checkpoint):
                 assert result.case.ct is not None
                 held_out.append(
                     Comparison(result.prediction.ct, Volume(result.case.ct, result.case.grid), result.scores)
@@ -145,6 +144,10 @@ class TrainingLogic:
 
     def _included(self) -> list[SceneCase]:
         return [case for case in self._cohort.cases if self._cohort.is_included(case)]
+
+    def _checkpoint(self, folder: PathLike | None, folds: int | None = None) -> Path | None:
+        run = json.dumps([asdict(self.recipe), folds, [(case.label, case.files) for case in self._included()]])
+        return Path(folder, f"PseudoCT-{zlib.crc32(run.encode()):08x}.checkpoint") if folder else None
 
     def _add(self, model: Model) -> None:
         self._workspace.add_model(model, f"{model.recipe.method.capitalize()} {' '.join(model.contrasts)}")

@@ -77,7 +77,7 @@ class TrainingForm(Form):
 
     def _cross_validate(self) -> None:
         self._ensure_packages()
-        self.logic.training.cross_validate()
+        self.logic.training.cross_validate(slicer.app.temporaryPath)
 
     def _report(self) -> None:
         self._ensure_packages()

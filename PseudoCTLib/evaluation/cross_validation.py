@@ -4,8 +4,10 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from statistics import fmean, stdev
 
+from PseudoCTLib.core.checkpoints import Checkpoints
 from PseudoCTLib.core.cohort import Cohort
 from PseudoCTLib.core.errors import PseudoCTError
 from PseudoCTLib.core.parallel import map_cases
@@ -40,12 +42,21 @@ def cross_validate(
     folds: int | None = None,
     progress: Progress = SILENT,
     executor: Executor | None = None,
+    checkpoint: Path | None = None,
 ) -> Iterator[HeldOut]:
-    """Leave-one-out, or `folds` folds. Results come one at a time, so keep only what you need of each."""
+    """Leave-one-out, or `folds` folds. Results come one at a time, so keep only what you need of each.
+
+    A network keeps each fold's state in a file named after `checkpoint`, and resumes.
+    """
     recipe = recipe or Recipe()
     folds = len(split(len(cohort.accepted()), folds, method_for(recipe, len(cohort.contrasts))))
     cases = prepare_cohort(cohort, recipe, progress.part(0, 0.4), executor)
-    return hold_out(cases, cohort.contrasts, recipe, folds, progress.part(0.4, 1))
+
+    def results() -> Iterator[HeldOut]:
+        with Checkpoints(checkpoint) as checkpoints:
+            yield from hold_out(cases, cohort.contrasts, recipe, folds, progress.part(0.4, 1), checkpoints)
+
+    return results()
 
 
 def prepare_cohort(
@@ -65,10 +76,11 @@ def hold_out(
     recipe: Recipe,
     folds: int | None = None,
     progress: Progress = SILENT,
+    checkpoints: Checkpoints | None = None,
 ) -> Iterator[HeldOut]:
     """Cross-validate on cases that are prepared already."""
     method = method_for(recipe, len(contrasts))
-    trainer = method.trainer()
+    trainer = method.trainer(checkpoints)
     for case in cases:
         progress.check()
         trainer.add(method.reduce(case))

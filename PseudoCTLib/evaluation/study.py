@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from PseudoCTLib.core.checkpoints import Checkpoints
 from PseudoCTLib.core.cohort import Cohort
 from PseudoCTLib.core.errors import Flag
 from PseudoCTLib.core.prepared import PreparedCase
@@ -77,6 +78,7 @@ def run_study(
     keep: Callable[[HeldOut], None] = lambda result: None,
     progress: Progress = SILENT,
     executor: Executor | None = None,
+    checkpoints: Checkpoints | None = None,
 ) -> Study:
     """`outside` gives what other programs made of a case; `keep` is shown each held-out pseudo-CT."""
     recipe, plan, contrasts = recipe or Recipe(), plan or PlanSettings(), cohort.contrasts
@@ -89,7 +91,8 @@ def run_study(
     results, judged, flags = [], {name: None}, []
     papers = validate(polynomial) if recipe != polynomial else None
     bulk = validate(replace(recipe, method="bulk", regions="paper"))
-    for result, baseline in zip(validate(recipe, progress=progress.part(0.1, 0.5)), bulk, strict=True):
+    held_out = validate(recipe, progress=progress.part(0.1, 0.5), checkpoints=checkpoints)
+    for result, baseline in zip(held_out, bulk, strict=True):
         keep(result)
         others = outside(result.case.label)
         case_result, found = _case_result(name, result, baseline, others, plan, progress.quiet())
@@ -107,7 +110,7 @@ def run_study(
         for result in hold_out(some, names, changed, min(len(runs), len(some)), step):
             by_label[result.case.label][variant] = scored(result.case, result.prediction.ct)
     bins = study_bins(cases, polynomial, runs, progress.part(0.7, 0.9))
-    model = train_prepared(cases, contrasts, recipe, progress.part(0.9, 1))
+    model = train_prepared(cases, contrasts, recipe, progress.part(0.9, 1), checkpoints)
     model = replace(model, scores=summarise([assessments[name].scores for assessments in by_label.values()], len(runs)))
     return Study(model, list(judged), results, runs, bins, plan, [*cohort.left_out(), *model.flags, *flags])
 

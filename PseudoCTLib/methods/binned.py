@@ -3,10 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
+from PseudoCTLib.core.checkpoints import Checkpoints
 from PseudoCTLib.core.errors import PseudoCTError
 from PseudoCTLib.core.prepared import PreparedCase
 from PseudoCTLib.core.progress import Progress
@@ -62,7 +62,7 @@ class BinnedMethod(ABC):
         top = mr.max(axis=1) if self.recipe.normalisation == "mean" else np.full(len(mr), _ROBUST_TOP, np.float32)
         return Samples(zone_map(case, self.recipe)[included], mr, case.training_ct[included], top)
 
-    def trainer(self, checkpoint: Path | None = None) -> "BinnedTrainer":
+    def trainer(self, checkpoints: Checkpoints | None = None) -> "BinnedTrainer":
         return BinnedTrainer(self)
 
     def check(self, parameters: Parameters) -> None:

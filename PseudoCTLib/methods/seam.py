@@ -3,11 +3,11 @@
 import importlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 
+from PseudoCTLib.core.checkpoints import Checkpoints
 from PseudoCTLib.core.prepared import PreparedCase
 from PseudoCTLib.core.progress import Progress
 from PseudoCTLib.core.recipe import Recipe
@@ -45,8 +45,8 @@ class Method(Protocol):
     def reduce(self, case: PreparedCase) -> Any:
         """What fitting needs of one case."""
 
-    def trainer(self, checkpoint: Path | None = None) -> "Trainer":
-        """`checkpoint` is a file in which a long fit may keep its state, and from which it resumes."""
+    def trainer(self, checkpoints: Checkpoints | None = None) -> "Trainer":
+        """A long fit keeps its state in one of `checkpoints`, and resumes from it."""
 
     def check(self, parameters: Parameters) -> None:
         """Refuse parameters, read from a file, that `fit` could not have given."""

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
 from pathlib import Path
 
+from PseudoCTLib.core.checkpoints import Checkpoints
 from PseudoCTLib.core.cohort import Cohort
 from PseudoCTLib.core.errors import PseudoCTError, naming
 from PseudoCTLib.core.progress import SILENT, Progress
@@ -44,6 +45,7 @@ def validate(
 
     Without `tolerances`, those already in `folder` hold. `export` adds each held-out pseudo-CT under
     `held-out`, as DICOM where its MR was. `inputs` are further files that must not be overwritten.
+    A network that is stopped leaves checkpoints in `folder`, from which the same call resumes.
     """
     kept, held_out = Path(folder, "tolerances.csv"), Path(folder, "held-out")
     limits = read_tolerances(Path(tolerances or kept)) if tolerances or kept.is_file() else {}
@@ -53,7 +55,10 @@ def validate(
     if halves := [label for label, columns in files.items() if ("dose_ct" in columns) != ("dose_pct" in columns)]:
         raise PseudoCTError(f"Case {', '.join(halves)}: Give both dose_ct and dose_pct, or neither.")
 
-    with outputs(folder, inputs=[*inputs, *input_paths(cohort)]) as (staged,):
+    with (
+        Checkpoints(Path(folder, "model.pct.checkpoint")) as checkpoints,
+        outputs(folder, inputs=[*inputs, *input_paths(cohort)]) as (staged,),
+    ):
         staged.mkdir()
 
         def keep(result: HeldOut) -> None:
@@ -69,6 +74,7 @@ def validate(
             keep,
             progress.part(0, 0.9),
             executor,
+            checkpoints,
         )
         progress.report(0.9, "Writing the report")
         phantoms = all(label.startswith("phantom") for label in files)

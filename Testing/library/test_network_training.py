@@ -6,14 +6,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from PseudoCTLib.core.checkpoints import Checkpoints
 from PseudoCTLib.core.cohort import Cohort, Entry
 from PseudoCTLib.core.errors import Cancelled, PseudoCTError
 from PseudoCTLib.core.progress import SILENT, Progress
 from PseudoCTLib.core.recipe import Recipe
+from PseudoCTLib.evaluation.cross_validation import cross_validate
 from PseudoCTLib.methods.network import Network
 from PseudoCTLib.model import train
-from PseudoCTLib.phantom.cohort import phantom_case
+from PseudoCTLib.phantom.cohort import phantom_case, phantom_cohort
 from PseudoCTLib.preprocessing.preparation import prepare_case
+from PseudoCTLib.workflows.validation import validate
 
 pytest.importorskip("torch")
 pytest.importorskip("onnxruntime")
@@ -28,10 +31,11 @@ def cases():
 
 def fit(cases, recipe=RECIPE, checkpoint=None, progress=SILENT, without=()):
     method = Network(recipe, 1)
-    trainer = method.trainer(checkpoint)
-    for case in cases:
-        trainer.add(method.reduce(case))
-    parameters = trainer.fit(progress, without)
+    with Checkpoints(checkpoint) as checkpoints:
+        trainer = method.trainer(checkpoints)
+        for case in cases:
+            trainer.add(method.reduce(case))
+        parameters = trainer.fit(progress, without)
     method.check(parameters)
     return {name: array.tobytes() for name, array in parameters.items()}
 
@@ -62,6 +66,31 @@ def test_a_resumed_run_is_the_same_run(cases, straight, tmp_path):
     assert fit(cases[:2], RECIPE, tmp_path / "state", Progress(lambda _, text: messages.append(text))) == straight
     assert "step 2" in messages[0] and "validation error" in messages[-1]
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("job", ["cross-validation", "report"])
+def test_a_stopped_validation_trains_no_fold_twice(job, tmp_path, monkeypatch):
+    from PseudoCTLib.methods.network.learner import Learner
+
+    cohort, steps, learn = phantom_cohort(2, shape=(6, 40, 40), contrasts=1), [], Learner.learn
+    monkeypatch.setattr(Learner, "learn", lambda *arguments: steps.append(1) or learn(*arguments))
+
+    def run(progress):
+        if job == "report":
+            return validate(cohort, tmp_path, RECIPE, progress=progress)
+        return list(cross_validate(cohort, RECIPE, progress=progress, checkpoint=tmp_path / "state.checkpoint"))
+
+    with pytest.raises(Cancelled):
+        run(stopping := Progress(lambda *_: len(steps) == RECIPE.steps + 2 and stopping.cancel()))
+    run(SILENT)
+    assert len(steps) == RECIPE.steps * (3 if job == "report" else 2)
+    assert not list(tmp_path.glob("*checkpoint*"))
+
+
+def test_another_method_leaves_a_networks_checkpoint_alone(cases, tmp_path):
+    stop_at(0, cases[:2], path := tmp_path / "state")
+    train(phantom_cohort(2, shape=(6, 40, 40)), checkpoint=path)
+    assert path.exists()
 
 
 def test_a_checkpoint_of_other_cases_or_settings_is_refused_and_kept(cases, tmp_path):

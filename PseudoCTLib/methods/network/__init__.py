@@ -1,9 +1,8 @@
 """A small U-Net that gives HU, bone, body and an uncertainty from the MR alone. See docs/network.md."""
 
-from pathlib import Path
-
 import numpy as np
 
+from PseudoCTLib.core.checkpoints import Checkpoints
 from PseudoCTLib.core.errors import PseudoCTError
 from PseudoCTLib.core.prepared import PreparedCase
 from PseudoCTLib.core.progress import Progress
@@ -37,8 +36,8 @@ class Network:
     def reduce(self, case: PreparedCase) -> Reduced:
         return Reduced.of(case, self.recipe)
 
-    def trainer(self, checkpoint: Path | None = None) -> NetworkTrainer:
-        return NetworkTrainer(self.recipe, self.contrasts, checkpoint)
+    def trainer(self, checkpoints: Checkpoints | None = None) -> NetworkTrainer:
+        return NetworkTrainer(self.recipe, self.contrasts, checkpoints or Checkpoints(None))
 
     def check(self, parameters: Parameters) -> None:
         if parameters.keys() != {"onnx", *_NUMBERS} or not is_our_graph(parameters["onnx"], self.contrasts):

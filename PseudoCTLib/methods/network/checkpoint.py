@@ -49,7 +49,3 @@ class Checkpoint:
                 partial.unlink(missing_ok=True)
         except OSError as error:
             raise PseudoCTError(f"Cannot write the checkpoint {self.path}: {error.strerror or error}.") from error
-
-    def remove(self) -> None:
-        if self.path is not None:
-            self.path.unlink(missing_ok=True)

@@ -5,11 +5,11 @@ import math
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import astuple
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from PseudoCTLib.core.checkpoints import Checkpoints
 from PseudoCTLib.core.errors import Cancelled, PseudoCTError, require
 from PseudoCTLib.core.progress import Progress
 from PseudoCTLib.core.recipe import Recipe
@@ -32,10 +32,10 @@ _SAVE_EVERY_S = 30.0
 
 
 class NetworkTrainer:
-    def __init__(self, recipe: Recipe, contrasts: int, checkpoint: Path | None) -> None:
+    def __init__(self, recipe: Recipe, contrasts: int, checkpoints: Checkpoints) -> None:
         require("torch", "Training a network", "network")
         require_runtime()
-        self._recipe, self._contrasts, self._checkpoint = recipe, contrasts, checkpoint and Path(checkpoint)
+        self._recipe, self._contrasts, self._checkpoints = recipe, contrasts, checkpoints
         self._spool: Spool[np.ndarray] = Spool()
         self._examples: list[Example] = []
 
@@ -47,7 +47,7 @@ class NetworkTrainer:
 
         examples = [example for number, example in enumerate(self._examples) if number not in without]
         identity = repr((VERSION, self._recipe, [example.digest for example in examples]))
-        checkpoint = Checkpoint(self._checkpoint, hashlib.sha256(identity.encode()).hexdigest())
+        checkpoint = Checkpoint(self._checkpoints.claim(without), hashlib.sha256(identity.encode()).hexdigest())
         with workers() as pool:
             run = _Run(self._recipe, examples, Learner(self._contrasts, self._recipe.seed, pool))
             run.restore(checkpoint.load(run.state()))
@@ -63,7 +63,7 @@ class NetworkTrainer:
             except Cancelled:
                 checkpoint.save(run.state())
                 raise
-        checkpoint.remove()
+        checkpoint.save(run.state())
         return run.parameters()
 
 
