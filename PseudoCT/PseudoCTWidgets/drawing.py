@@ -49,6 +49,7 @@ class Drawing(Form):
         self.editor.removeViewObservations()
 
     def close(self) -> None:
+        super().close()
         self.exit()
         self._let_go()
         self.logic.scene.RemoveObserver(self._closing)

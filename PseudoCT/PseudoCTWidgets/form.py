@@ -20,14 +20,14 @@ class Form:
         self.ui = slicer.util.childWidgetVariables(self.widget)
         self.logic, self._attempt = logic, attempt
         self._buttons: list[tuple[Any, str, Callable[[], str], Any]] = []
-        self._refreshing = False
+        self._refreshing = self._closed = False
         self.widget.setMRMLScene(logic.scene)
 
     def on(self, control: Any, signal: str, action: Callable[..., Any]) -> None:
         """Connect a signal for the user's changes only, not those that `refresh` or the scene make."""
 
         def slot(*arguments: Any) -> None:
-            if not (self._refreshing or self.logic.scene.IsBatchProcessing()):
+            if not (self._refreshing or self._closed or self.logic.scene.IsBatchProcessing()):
                 self._attempt(lambda: action(*arguments))
 
         control.connect(signal, slot)
@@ -53,6 +53,11 @@ class Form:
 
     def show_state(self) -> None:
         raise NotImplementedError
+
+    def close(self) -> None:
+        """A reload only hides the old controls, which would go on following the scene, and changing it."""
+        self._closed = True
+        self.widget.setMRMLScene(None)
 
 
 def choose(combo: Any, items: dict[Any, str], current: Any) -> None:

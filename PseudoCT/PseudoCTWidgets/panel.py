@@ -120,7 +120,9 @@ class Panel(Form):
         self._refresher.stop()
         self.jobs.close()
         self._forget()
-        self.drawing.close()
+        for form in self._forms[1:]:
+            form.close()
+        super().close()
 
     def _poll(self) -> None:
         fraction, step = self.jobs.step

@@ -1,5 +1,6 @@
 """Inside Slicer: runs a scenario, and gives it hands to press real controls with."""
 
+import faulthandler
 import itertools
 import os
 import runpy
@@ -17,6 +18,7 @@ def path(name):
 
 
 def run(scenario):
+    faulthandler.enable(2)  # a crash then shows its Python stack; Slicer's sys.stderr is no file
     seen, dialogs = [], qt.QTimer()
 
     def refuse_unanswered_dialog():
