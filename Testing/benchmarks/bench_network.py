@@ -2,7 +2,7 @@
 
 python Testing/benchmarks/bench_network.py [--model MODEL] [--minutes M | --steps N] [PART ...]
 
-The parts are accuracy, robustness and speed, which use MODEL or train one, and few and contrasts, which train
+The parts are accuracy, robustness and speed, which use MODEL or train one, and few, unusual and contrasts, which train
 their own.
 """
 
@@ -28,7 +28,9 @@ from PseudoCTLib.model import train
 from PseudoCTLib.phantom.cohort import phantom_case, phantom_cohort
 
 STS = Path(__file__).resolve().parents[3] / "shared" / "data" / "sts"
-PARTS = ("accuracy", "robustness", "speed", "few", "contrasts")
+PARTS = ("accuracy", "robustness", "speed", "few", "unusual", "contrasts")
+# Of train.csv: a rectum full of gas, a sacrum, and a fatty tumour around the femur.
+UNUSUAL = ("STS_003", "STS_007", "STS_013")
 # A process of its own, so that the peak is that of generating. Linux alone tells a child's peak from its parent's.
 PEAK_MEMORY = """
 import pickle, sys
@@ -74,6 +76,11 @@ def show(title, results):
         print(f"  {name}: {np.mean(values):.3f} ({', '.join(f'{value:.2f}' for value in values)})", flush=True)
 
 
+def moved(bone):
+    """The given bone 2 mm from its place, as a perfect outline on the MR is where the CT is misregistered so."""
+    return resample(Volume(bone.array, replace(bone.grid, origin=np.add(bone.grid.origin, (2, 0, 0)))), bone.grid)
+
+
 def accuracy(model, training, test):
     show("The network, given the MR alone", [measures(model, case) for case in test])
     proposals = [model.generate(Case(case.label, case.mr)).bone for case in test]
@@ -82,7 +89,7 @@ def accuracy(model, training, test):
         results = [
             {
                 f"MAE on {source} bone": mae(polynomial.generate(Case(case.label, case.mr, bone=bone)).ct, case)
-                for source, bone in (("given", case.bone), ("proposed", proposed))
+                for source, bone in (("given", case.bone), ("proposed", proposed), ("moved", moved(case.bone)))
             }
             for case, proposed in zip(test, proposals, strict=True)
         ]
@@ -139,6 +146,11 @@ def few(recipe, training, test):
     show("Trained on the first five patients", [measures(model, case) for case in test])
 
 
+def unusual(recipe, training):
+    model = train(replace(training, entries=[e for e in training.entries if e.label not in UNUSUAL]), recipe)
+    show(f"Trained without {', '.join(UNUSUAL)}", [measures(model, case) for case in training if case.label in UNUSUAL])
+
+
 def contrasts(recipe):
     for count in (1, 2):
         model = train(phantom_cohort(6, contrasts=count), recipe)
@@ -161,6 +173,8 @@ def main(arguments=()):
     training, test = load_cohort(STS / "train.csv"), load_cohort(STS / "test.csv")
     if "few" in options.parts:
         few(recipe, training, test)
+    if "unusual" in options.parts:
+        unusual(recipe, training)
     if {"accuracy", "robustness", "speed"} & set(options.parts):
         model = load_model(options.model) if options.model else train(training, recipe)
         if "accuracy" in options.parts:

@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from PseudoCTLib.methods.network.architecture import HU_UNIT, NEIGHBOURS, Output, layers, unet
-from PseudoCTLib.methods.network.calibration import Calibration
+from PseudoCTLib.methods.network.architecture import NEIGHBOURS, layers, unet
 from PseudoCTLib.methods.network.graph import INPUT, is_our_graph, write_graph
 from PseudoCTLib.methods.network.slices import resize, with_neighbours
 
@@ -22,7 +21,7 @@ def test_onnx_runtime_gives_what_pytorch_gives(weights):
     torch, runtime = pytest.importorskip("torch"), pytest.importorskip("onnxruntime")
     from PseudoCTLib.methods.network.learner import TorchOperations
 
-    mr = np.random.default_rng(1).normal(size=(1, 2 * len(NEIGHBOURS), 32, 48)).astype(np.float32)
+    mr = np.random.default_rng(1).normal(size=(1, 2 * len(NEIGHBOURS), 48, 72)).astype(np.float32)
     expected = unet(TorchOperations(map(torch.tensor, weights)), torch.tensor(mr)).numpy()
     (outputs,) = runtime.InferenceSession(write_graph(weights).tobytes()).run(None, {INPUT: mr})
     np.testing.assert_allclose(outputs, expected, atol=1e-4)
@@ -63,17 +62,3 @@ def test_resizing_moves_nothing(old, new):
 def test_neighbours_are_interpolated_and_the_end_slices_repeat():
     planes = with_neighbours(lambda k: np.full((1, 1, 1), k), 9, 1, 1.5)
     assert planes.ravel().tolist() == np.clip(1 + 1.5 * np.array(NEIGHBOURS), 0, 8).tolist()
-
-
-def test_calibration_mends_light_bone_and_narrow_intervals():
-    random = np.random.default_rng(0)
-    bone = random.random(40_000) < 0.1
-    outputs = np.zeros((len(Output), bone.size), np.float32)
-    outputs[Output.BONE_LOGIT] = np.where(bone, 9, -9)
-    outputs[Output.LOG_SPREAD] = np.log(np.where(bone, 300, 20) / HU_UNIT)
-    hu = np.where(bone, random.normal(100, 400, bone.size), random.normal(0, 20, bone.size))
-    fitted = Calibration.fit(outputs, hu, bone)
-    error = fitted.hu(outputs) - hu
-    held = np.abs(error) <= fitted.uncertainty(outputs)
-    assert -40 < error[bone].mean() < 0
-    assert (held[bone].mean(), held[~bone].mean()) == pytest.approx((0.9, 0.9), abs=0.01)

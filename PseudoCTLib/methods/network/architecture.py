@@ -1,7 +1,7 @@
 """The U-Net, written once for both PyTorch and ONNX.
 
-All its work is at half the in-plane resolution or less, where a CPU's convolutions are efficient; the last
-layer gives 2 x 2 voxels for each of its own. It has no normalisation layer, so it is the same function in
+All its work is at a third of the in-plane resolution or less, where a CPU's convolutions are efficient; the last
+layer gives 3 x 3 voxels for each of its own. It has no normalisation layer, so it is the same function in
 training on patches and in use on whole slices.
 """
 
@@ -12,9 +12,11 @@ T = TypeVar("T")
 
 # The slices that it sees, in steps of the training cohort's slice spacing.
 NEIGHBOURS = (-4, -2, -1, 0, 1, 2, 4)
-WIDTHS = (24, 56, 96, 128)
+WIDTHS = (48, 64, 80, 96)
+# Voxels along a side of one pixel of the finest level.
+FOLD = 3
 # An image's sides must be multiples of this.
-STRIDE = 2 ** len(WIDTHS)
+STRIDE = FOLD * 2 ** (len(WIDTHS) - 1)
 HU_UNIT = 250.0
 
 
@@ -43,23 +45,21 @@ class Operations(Protocol[T]):
         """Each pixel repeated 2 x 2 times."""
 
     def unfold(self, x: T) -> T:
-        """Each four channels as 2 x 2 pixels of one."""
+        """Each `FOLD` x `FOLD` channels as so many pixels of one."""
 
 
 def unet(ops: Operations[T], x: T) -> T:
     """From `[batch, neighbour x contrast, j, i]` to `[batch, Output, j, i]`."""
-    skips = []
-    for level, width in enumerate(WIDTHS):
-        x = ops.relu(ops.conv(x, width, size=2 if level else 4, stride=2))
-        if level:
-            x = ops.relu(ops.add(x, ops.conv(ops.relu(ops.conv(x, width)), width, gain=0.3)))
-        else:
-            x = ops.relu(ops.conv(x, width))
+    x = ops.relu(ops.conv(x, WIDTHS[0], size=FOLD + 2, stride=FOLD))
+    skips = [x := ops.relu(ops.conv(x, WIDTHS[0]))]
+    for width in WIDTHS[1:]:
+        x = ops.relu(ops.conv(x, width, size=2, stride=2))
+        x = ops.relu(ops.add(x, ops.conv(ops.relu(ops.conv(x, width)), width, gain=0.3)))
         skips.append(x)
     for skip, width in zip(skips[-2::-1], WIDTHS[-2::-1], strict=True):
         x = ops.add(skip, ops.enlarge(ops.conv(x, width, size=1, gain=0.5)))
         x = ops.relu(ops.add(x, ops.conv(x, width, gain=0.5)))
-    return ops.unfold(ops.conv(x, 4 * len(Output), gain=0.05))
+    return ops.unfold(ops.conv(x, FOLD**2 * len(Output), gain=0.05))
 
 
 def padding(size: int, stride: int) -> int:

@@ -8,7 +8,7 @@ from enum import IntEnum
 import numpy as np
 
 from PseudoCTLib.core.errors import PseudoCTError
-from PseudoCTLib.core.prepared import PreparedCase
+from PseudoCTLib.core.prepared import SOFT_TISSUE_HU, PreparedCase
 from PseudoCTLib.core.recipe import Recipe
 from PseudoCTLib.core.spool import Spool
 from PseudoCTLib.methods.network.inference import BRIGHTEST
@@ -29,11 +29,12 @@ class Target(IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class Reduced:
-    """`mr` is `[k, contrast, j, i]` and `targets` is `[k, Target, j, i]`, both float16."""
+    """`mr` is `[k, contrast, j, i]` and `targets` is `[k, Target, j, i]`, both float16. Gas is learnt as `gas_hu`."""
 
     mr: np.ndarray
     targets: np.ndarray
     sampling: tuple[float, ...]
+    gas_hu: float
 
     @classmethod
     def of(cls, case: PreparedCase, recipe: Recipe) -> "Reduced":
@@ -41,7 +42,7 @@ class Reduced:
         hu = np.clip(case.training_ct, recipe.min_hu, recipe.max_hu) * case.included
         mr = np.stack([np.clip(contrast, 0, BRIGHTEST) for contrast in case.mr], axis=1, dtype=np.float16)
         targets = np.stack([hu, case.included, case.bone & case.body, case.body], axis=1, dtype=np.float16)
-        return cls(mr, targets, case.grid.sampling)
+        return cls(mr, targets, case.grid.sampling, recipe.min_hu if case.gas is None else SOFT_TISSUE_HU)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +56,7 @@ class Example:
     first: int
     shape: tuple[int, ...]
     sampling: tuple[float, ...]
+    gas_hu: float
     slices: np.ndarray
     spongy_mm2: np.ndarray
     digest: str
@@ -73,7 +75,7 @@ class Example:
             for t in case.targets
         ]
         spongy_mm2 = np.multiply(spongy, case.sampling[1] * case.sampling[2])
-        return cls(spool, first, included.shape, case.sampling, slices, spongy_mm2, digest.hexdigest())
+        return cls(spool, first, included.shape, case.sampling, case.gas_hu, slices, spongy_mm2, digest.hexdigest())
 
     def mr(self, k: int) -> np.ndarray:
         return self.spool[self.first + 2 * k]

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from PseudoCTLib.methods.network.architecture import Output, layers, padding, unet
+from PseudoCTLib.methods.network.architecture import FOLD, Output, layers, padding, unet
 
 INPUT = "mr"
 _IR_VERSION, _OPSET = 8, 17
@@ -69,7 +69,7 @@ class _Writer:
         return self._node("Resize", x, "", scales, coordinate_transformation_mode="asymmetric", nearest_mode="floor")
 
     def unfold(self, x: str) -> str:
-        return self._node("DepthToSpace", x, blocksize=2, mode="CRD")
+        return self._node("DepthToSpace", x, blocksize=FOLD, mode="CRD")
 
     def _tensor(self, array: np.ndarray) -> str:
         name = f"weight{len(self.tensors)}"

@@ -17,8 +17,8 @@ from PseudoCTLib.methods.network.slices import resize, with_neighbours
 BRIGHTEST = 3.0
 # The directions of k, j and i in the mirror images whose answers are averaged.
 _MIRRORS = ((1, 1, 1), (-1, 1, -1), (-1, -1, 1), (1, -1, -1))
-# Past this many working voxels the first two are used: half the time, for about 1% more error.
-_LARGE_VOXELS = 2_500_000
+# As many of them are used as fit in so many working voxels. One alone has about 1% more error than four.
+_VOXELS_IN_MIRRORS = 8_000_000
 # Training varies the scale by more than this, so such pixels are better left as they are than blurred.
 _SAME_SIZE = 0.08
 _LONGEST_SIDE = 1536
@@ -63,7 +63,7 @@ class Runner:
                 f" network takes {_MOST_VOXELS:,} and {_LONGEST_SIDE * self._trained_mm[1]:.0f} mm at most."
                 " Check the image's spacing, or crop it."
             )
-        mirrors = _MIRRORS[:2] if shape[0] * math.prod(working) > _LARGE_VOXELS else _MIRRORS
+        mirrors = _MIRRORS[: max(_VOXELS_IN_MIRRORS // (shape[0] * math.prod(working)), 1)]
         result = np.empty((len(Output), len(slices), *shape[1:]), np.float32)
 
         def answer(index: int) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from PseudoCTLib.methods.network.architecture import HU_UNIT, Output, layers, padding, unet
+from PseudoCTLib.methods.network.architecture import FOLD, HU_UNIT, Output, layers, padding, unet
 from PseudoCTLib.methods.network.calibration import COVERAGE
 from PseudoCTLib.methods.network.examples import Example, Target
 from PseudoCTLib.methods.network.optimiser import Optimiser
@@ -20,6 +20,8 @@ _WARM_UP_STEPS = 30
 _COOLING_SHARE = 0.7
 _BONE_WEIGHT = 0.15
 _DICE_WEIGHT = 0.05
+# Errors below this are mostly the CT's noise, and pull less than in proportion.
+_NOISE = 25 / HU_UNIT
 _OUTPUT_UNITS = {Output.LOG_SPREAD: 2, Output.BONE_LOGIT: 4, Output.BODY_LOGIT: 4}
 
 
@@ -56,7 +58,7 @@ class Learner:
                 self._tensor(kernel).contiguous(memory_format=torch.channels_last).requires_grad_(),
                 self._tensor(np.zeros(shape[0])).requires_grad_(),
             ]
-        self._units = self._tensor(np.repeat([_OUTPUT_UNITS.get(output, 1) for output in Output], 4))
+        self._units = self._tensor(np.repeat([_OUTPUT_UNITS.get(output, 1) for output in Output], FOLD**2))
         self._optimisers = [Optimiser(weight) for weight in self._weights]
         self._averages = [weight.detach().clone() for weight in self._weights]
 
@@ -118,7 +120,7 @@ def _loss(outputs: torch.Tensor, targets: torch.Tensor) -> tuple[torch.Tensor, t
     found = out[Output.BONE_LOGIT].sigmoid() * weight
     dice = (2 * (found * bone).sum() + 0.002) / (found.sum() + (bone * weight).sum() + 0.002)
     body_entropy = functional.binary_cross_entropy_with_logits(out[Output.BODY_LOGIT], targets[:, Target.BODY])
-    voxelwise = error + 0.1 * if_known + 0.05 * spread + _BONE_WEIGHT * bone_entropy
+    voxelwise = (error**2 + _NOISE**2).sqrt() + 0.1 * if_known + 0.05 * spread + _BONE_WEIGHT * bone_entropy
     return (voxelwise * weight).sum() + _DICE_WEIGHT * (1 - dice) + 0.1 * body_entropy, (error.detach() * weight).sum()
 
 
@@ -139,4 +141,4 @@ class TorchOperations:
         return functional.interpolate(x, scale_factor=2.0)
 
     def unfold(self, x: torch.Tensor) -> torch.Tensor:
-        return functional.pixel_shuffle(x, 2)
+        return functional.pixel_shuffle(x, FOLD)

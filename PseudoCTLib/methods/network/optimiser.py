@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import torch
 
-_RATE = 2.5e-3
+_RATE = 2.2e-3
 _DECAY = 0.15
 _MOMENTUM = 0.95
 _MEMORY = 0.99

@@ -4,20 +4,26 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch.nn import functional
 
+from PseudoCTLib.methods.network.architecture import NEIGHBOURS
 from PseudoCTLib.methods.network.examples import Example, Target
 from PseudoCTLib.methods.network.inference import centred
+from PseudoCTLib.methods.network.lumps import add_lumps
 from PseudoCTLib.methods.network.slices import with_neighbours
 
-SIDE = 112
-_NEAR_BONE = 0.5
+SIDE = 120
+_NEAR_BONE = 0.4
+_BY_SPONGY_BONE = 0.35
 # The largest changes, as natural logarithms.
-_SCALE = 0.4
+_SCALE = 0.3
+_SLICE_STEP = 0.3
 _STRETCH = 0.15
 _GAIN = 0.16
 _GAMMA = 0.12
 _SHADING = 0.12
+_FADING = 0.7
 # The widest uniform noise, as a share of bright tissue.
 _NOISE = 0.1
 
@@ -37,8 +43,8 @@ def draw_patches(
 
 
 def _choose_slice(examples: Sequence[Example], random: np.random.Generator) -> tuple[Example, int]:
-    """Half the time any slice of any patient, and otherwise one in proportion to its spongy bone."""
-    if random.random() < 0.5:
+    """Any slice of any patient, or at times one in proportion to its spongy bone."""
+    if random.random() > _BY_SPONGY_BONE:
         example = examples[int(random.integers(len(examples)))]
         return example, int(random.choice(example.slices))
     areas = [example.spongy_mm2[example.slices] + 1 for example in examples]
@@ -57,7 +63,9 @@ def _patch(
     low = np.clip(np.floor(points.min(axis=(1, 2))), 0, size - 1).astype(int)
     high = np.clip(np.ceil(points.max(axis=(1, 2))), 0, size - 1).astype(int) + 1
     window = np.s_[:, low[1] : high[1], low[0] : high[0]]
-    step = trained_mm[0] / example.sampling[0] * random.choice([-1, 1])
+    step = (
+        trained_mm[0] / example.sampling[0] * random.choice([-1, 1]) * np.exp(random.uniform(-_SLICE_STEP, _SLICE_STEP))
+    )
     mr = with_neighbours(lambda n: _float32(example.mr(n)[window]), example.shape[0], k, step)
     planes = np.concatenate([mr.reshape(-1, *mr.shape[2:]), _float32(targets[window])])
     x, y = ((2 * (points[n] - low[n]) + 1) / (high[n] - low[n]) - 1 for n in range(2))
@@ -70,6 +78,7 @@ def _patch(
     targets[Target.HU] /= np.maximum(targets[Target.INCLUDED], 1e-6)
     # Beyond the image the edge repeats, as in generating, and there is nothing to learn.
     targets[Target.INCLUDED] *= (np.abs(x) <= 1) & (np.abs(y) <= 1)
+    add_lumps(mr, targets, example.gas_hu, random)
     return centred(_rescan(mr, random)).reshape(-1, SIDE, SIDE), targets
 
 
@@ -102,11 +111,16 @@ def _field(amounts: np.ndarray) -> np.ndarray:
 
 
 def _rescan(mr: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """`[neighbour, contrast, j, i]`, each contrast with a response, gain, shading and noise of its own."""
+    """`[neighbour, contrast, j, i]`, each contrast with a response, gain, shading, blur and noise of its own."""
     for contrast in mr.swapaxes(0, 1):
         contrast **= np.float32(np.exp(random.uniform(-_GAMMA, _GAMMA)))
         shading = _field(random.uniform(-_SHADING, _SHADING, len(_FIELDS)))
         contrast *= np.exp(shading + random.uniform(-_GAIN, _GAIN))
+        if random.random() < 0.1:  # the signal fades towards the end of a coil
+            inward = np.minimum(np.subtract(NEIGHBOURS, random.integers(3)), 0) / random.uniform(1, 4)
+            contrast *= np.exp(-random.uniform(0, _FADING) * np.exp(inward))[:, None, None]
+        if random.random() < 0.1:
+            contrast[:] = ndimage.gaussian_filter(contrast, random.uniform(0.5, 1.5), axes=(1, 2))
         if random.random() < 0.3:
             contrast += (random.random(contrast.shape, np.float32) - 0.5) * random.uniform(0, _NOISE)
     return np.abs(mr)

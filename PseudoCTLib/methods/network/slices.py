@@ -12,7 +12,7 @@ def with_neighbours(read: Callable[[int], np.ndarray], count: int, k: int, step:
     """`[neighbour, contrast, j, i]` around slice `k` of `count`, `step` slices apart. The end slices repeat."""
     planes = []
     for offset in NEIGHBOURS:
-        position = min(max(round(k + offset * step, 2), 0), count - 1)
+        position = float(min(max(round(k + offset * step, 2), 0), count - 1))
         below = math.floor(position)
         plane = read(below).astype(np.float32, copy=False)
         planes.append(plane if position == below else plane + (position - below) * (read(below + 1) - plane))

@@ -27,7 +27,10 @@ if TYPE_CHECKING:
 
 # Shares of the run after which it is validated. At the last, the held-out patients join the others.
 _VALIDATIONS = (0.05, 0.2, 0.4, 0.6)
-_VALIDATION_SLICES = 16
+# When the weights have all but stopped changing, the calibration is settled on all patients.
+_CHECKS = (*_VALIDATIONS, 0.98)
+_SLICES_IN_CHECK = 144
+_VOXELS_IN_CHECK = 200_000
 _SAVE_EVERY_S = 30.0
 
 
@@ -72,7 +75,7 @@ class _Run:
         self._recipe, self._examples, self._learner = recipe, examples, learner
         self._first, self._held_out = hold_out(examples)
         self._trained_mm = working_spacing(examples)
-        self._steps = self._validations = 0
+        self._steps = self._checks = 0
         self._seconds = self._training_mae = self._validation_mae = 0.0
         self._calibration = Calibration()
 
@@ -81,22 +84,24 @@ class _Run:
         return self._steps / self._recipe.steps if self._recipe.steps else self._seconds / (60 * self._recipe.minutes)
 
     @property
-    def _calibrated(self) -> bool:
-        return self._validations == len(_VALIDATIONS)
-
-    @property
     def finished(self) -> bool:
-        return self.done >= 1 and self._calibrated
+        return self.done >= 1 and self._checks == len(_CHECKS)
 
     def advance(self, progress: Progress) -> None:
-        """One validation if one is due, or else one step."""
+        """One check if one is due, or else one step."""
         start = time.monotonic()
-        if (due := sum(self.done >= share for share in _VALIDATIONS)) > self._validations:
-            self._validate(progress)
-            self._validations = due
+        due = sum(self.done >= share for share in _CHECKS)
+        if (validations := min(due, len(_VALIDATIONS))) > self._checks:
+            outputs, hu, bone = self._sample(self._held_out, progress)
+            self._calibration = Calibration.fit(outputs, hu, bone)
+            self._validation_mae = float(np.abs(self._calibration.hu(outputs) - hu).mean())
+            self._checks = validations
+        elif due > self._checks:
+            self._calibration = self._calibration.settled(*self._sample(self._examples, progress), len(self._examples))
+            self._checks = due
         else:
             # The late-comers are drawn twice as often, to catch up.
-            examples = [*self._examples, *self._held_out] if self._calibrated else self._first
+            examples = [*self._examples, *self._held_out] if self._checks >= len(_VALIDATIONS) else self._first
             error = self._learner.learn(examples, self._trained_mm, self._steps, self.done)
             if not math.isfinite(error):
                 raise PseudoCTError("Training has diverged. Check the cases, or try another seed.")
@@ -108,25 +113,25 @@ class _Run:
         parts = [f"Training: step {self._steps}"]
         if self._steps:
             parts.append(f"error on patches {self._training_mae:.0f} HU")
-        if self._validations:
-            when = _VALIDATIONS[self._validations - 1]
+        if self._checks:
+            when = _VALIDATIONS[: self._checks][-1]
             parts.append(f"validation error {self._validation_mae:.1f} HU (at {when:.0%})")
         return ", ".join(parts)
 
-    def _validate(self, progress: Progress) -> None:
+    def _sample(self, examples: Sequence[Example], progress: Progress) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The network's outputs, the true HU and the true bone, in as many voxels of each patient."""
         runner = Runner(write_graph(self._learner.weights()), self._trained_mm)
         voxels = []
-        for example in self._held_out:
-            slices = example.slices[:: math.ceil(len(example.slices) / _VALIDATION_SLICES)].tolist()
+        for example in examples:
+            every = math.ceil(len(example.slices) / min(max(_SLICES_IN_CHECK / len(examples), 4), 16))
+            slices = example.slices[every // 2 :: every].tolist()
             outputs = runner.run(example.mr, example.shape, example.sampling, slices, progress)
             targets = np.stack([example.targets(k) for k in slices], axis=1)
-            # As many voxels of each patient, so that each counts the same.
             included = np.flatnonzero(targets[Target.INCLUDED])
-            chosen = np.random.default_rng(0).choice(included, 50_000)
+            chosen = np.random.default_rng(0).choice(included, _VOXELS_IN_CHECK // len(examples))
             voxels.append([array.reshape(len(array), -1)[:, chosen] for array in (outputs, targets)])
         outputs, targets = (np.concatenate(part, axis=1, dtype=np.float32) for part in zip(*voxels, strict=True))
-        self._calibration = Calibration.fit(outputs, targets[Target.HU], targets[Target.BONE] > 0)
-        self._validation_mae = float(np.abs(self._calibration.hu(outputs) - targets[Target.HU]).mean())
+        return outputs, targets[Target.HU], targets[Target.BONE] > 0
 
     def parameters(self) -> Parameters:
         return {
@@ -140,13 +145,13 @@ class _Run:
     def state(self) -> Parameters:
         return {
             **self._learner.state(),
-            "counts": np.array([self._steps, self._validations]),
+            "counts": np.array([self._steps, self._checks]),
             "measures": np.array([self._seconds, self._training_mae, self._validation_mae]),
             "calibration": np.array(astuple(self._calibration)),
         }
 
     def restore(self, state: Parameters) -> None:
         self._learner.restore(state)
-        self._steps, self._validations = state["counts"].tolist()
+        self._steps, self._checks = state["counts"].tolist()
         self._seconds, self._training_mae, self._validation_mae = state["measures"].tolist()
         self._calibration = Calibration(*state["calibration"].tolist())
