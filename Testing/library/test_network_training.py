@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from PseudoCTLib.core.progress import SILENT, Progress
 from PseudoCTLib.core.recipe import Recipe
 from PseudoCTLib.evaluation.cross_validation import cross_validate
 from PseudoCTLib.methods.network import Network
+from PseudoCTLib.methods.network.examples import working_spacing
 from PseudoCTLib.model import train
 from PseudoCTLib.phantom.cohort import phantom_case, phantom_cohort
 from PseudoCTLib.preprocessing.preparation import prepare_case
@@ -120,6 +122,11 @@ def test_a_checkpoint_that_cannot_be_written_is_refused(cases, tmp_path):
 def test_one_patient_and_the_shortest_time_budget_give_a_model(cases):
     parameters = fit(cases[:1], Recipe(method="network", minutes=0.01))
     assert np.frombuffer(parameters["validation_mae"]) > 0
+
+
+@pytest.mark.parametrize(("pixel_mm", "working_mm"), [(0.5, 0.95), (0.98, 0.98), (1.25, 1), (3, 2)])
+def test_fine_pixels_are_averaged_and_coarse_ones_enlarged(pixel_mm, working_mm):
+    assert working_spacing([SimpleNamespace(sampling=(5, pixel_mm, pixel_mm))]).tolist() == [5, working_mm, working_mm]
 
 
 def test_excluded_voxels_teach_nothing(cases):

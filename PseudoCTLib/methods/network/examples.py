@@ -18,6 +18,8 @@ _MOST_HELD_OUT = 8
 _CORTEX_HU = 400
 # Finer voxels would cost time and context, and show nothing that a registered CT can teach.
 _FINEST_MM = (2.5, 0.95, 0.95)
+# Pixels above 1 mm are enlarged, up to so many times, or the network's own would be too coarse to draw cortex.
+_MOST_ZOOM = 1.5
 
 
 class Target(IntEnum):
@@ -85,9 +87,10 @@ class Example:
 
 
 def working_spacing(examples: Sequence[Example]) -> np.ndarray:
-    """The spacing (k, j, i) in mm at which the network sees every image: the cohort's usual one."""
+    """The spacing (k, j, i) in mm at which the network sees every image, from the cohort's usual one."""
     k, j, i = np.median([example.sampling for example in examples], axis=0)
-    return np.maximum([k, min(j, i), min(j, i)], _FINEST_MM)
+    pixel = min(j, i, max(min(j, i) / _MOST_ZOOM, 1))
+    return np.maximum([k, pixel, pixel], _FINEST_MM)
 
 
 def hold_out(examples: Sequence[Example]) -> tuple[list[Example], list[Example]]:
