@@ -138,12 +138,19 @@ def train(
     checkpoint: Path | None = None,
 ) -> Model:
     """Fit a model to the cohort's accepted cases. A network keeps its state in `checkpoint`, and resumes."""
+    with Checkpoints(checkpoint) as checkpoints:
+        return train_cohort(cohort, recipe, progress, executor, checkpoints)
+
+
+def train_cohort(
+    cohort: Cohort, recipe: Recipe | None, progress: Progress, executor: Executor | None, checkpoints: Checkpoints
+) -> Model:
+    """`train` as one part of a job, whose checkpoints outlast it."""
     method = method_for(recipe or Recipe(), len(cohort.contrasts))
     share = 0.8 if isinstance(method, BinnedMethod) else 0.05  # of the time, for preparing
     work = partial(_load_and_reduce, cohort.contrasts, method)
     cases = map_cases(work, cohort.accepted().entries, progress.part(0, share), "Preparing", executor)
-    with Checkpoints(checkpoint) as checkpoints:
-        model = _fit(method, cohort.contrasts, cases, progress.part(share, 1), checkpoints)
+    model = _fit(method, cohort.contrasts, cases, progress.part(share, 1), checkpoints)
     return replace(model, flags=(*cohort.left_out(), *model.flags))
 
 

@@ -18,6 +18,8 @@ from PseudoCTLib.methods.network.examples import working_spacing
 from PseudoCTLib.model import train
 from PseudoCTLib.phantom.cohort import phantom_case, phantom_cohort
 from PseudoCTLib.preprocessing.preparation import prepare_case
+from PseudoCTLib.workflows.phantom import write_phantoms
+from PseudoCTLib.workflows.training import train_files
 from PseudoCTLib.workflows.validation import validate
 
 pytest.importorskip("torch")
@@ -87,6 +89,16 @@ def test_a_stopped_validation_trains_no_fold_twice(job, tmp_path, monkeypatch):
     run(SILENT)
     assert len(steps) == RECIPE.steps * (3 if job == "report" else 2)
     assert not list(tmp_path.glob("*checkpoint*"))
+
+
+def test_a_model_that_cannot_be_saved_is_not_trained_again(tmp_path, monkeypatch):
+    table, path = write_phantoms(tmp_path / "cohort", 1, shape=(6, 40, 40), contrasts=1), tmp_path / "model.pct"
+    with pytest.raises(PseudoCTError, match="Cannot write"):
+        train_files(table, path, RECIPE, progress=Progress(lambda *_: path.mkdir(exist_ok=True)))
+    path.rmdir()
+    monkeypatch.setattr("PseudoCTLib.methods.network.learner.Learner.learn", None)
+    assert train_files(table, path, RECIPE).parameters["steps"] == RECIPE.steps
+    assert sorted(each.name for each in tmp_path.iterdir()) == ["cohort", "model.pct"]
 
 
 def test_another_method_leaves_a_networks_checkpoint_alone(cases, tmp_path):

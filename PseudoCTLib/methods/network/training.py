@@ -16,10 +16,10 @@ from PseudoCTLib.core.recipe import Recipe
 from PseudoCTLib.core.spool import Spool
 from PseudoCTLib.core.version import VERSION
 from PseudoCTLib.methods.network.calibration import Calibration
-from PseudoCTLib.methods.network.checkpoint import Checkpoint
 from PseudoCTLib.methods.network.examples import Example, Reduced, Target, hold_out, working_spacing
 from PseudoCTLib.methods.network.graph import write_graph
 from PseudoCTLib.methods.network.inference import Runner, require_runtime
+from PseudoCTLib.methods.network.state_file import StateFile
 from PseudoCTLib.methods.seam import Parameters
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ class NetworkTrainer:
 
         examples = [example for number, example in enumerate(self._examples) if number not in without]
         identity = repr((VERSION, self._recipe, [example.digest for example in examples]))
-        checkpoint = Checkpoint(self._checkpoints.claim(without), hashlib.sha256(identity.encode()).hexdigest())
+        checkpoint = StateFile(self._checkpoints.claim(without), hashlib.sha256(identity.encode()).hexdigest())
         with workers() as pool:
             run = _Run(self._recipe, examples, Learner(self._contrasts, self._recipe.seed, pool))
             run.restore(checkpoint.load(run.state()))

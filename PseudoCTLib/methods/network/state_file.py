@@ -11,7 +11,7 @@ from PseudoCTLib.core.errors import PseudoCTError
 
 
 @dataclass(frozen=True)
-class Checkpoint:
+class StateFile:
     """`identity` is a digest of all that decides the run. With no `path`, nothing is kept."""
 
     path: Path | None
