@@ -100,13 +100,18 @@ def write_itk(image: sitk.Image, path: Path) -> None:
     require_format(path)
     try:
         sitk.WriteImage(image, str(path), useCompression=suffix(path) != ".mhd", compressionLevel=1)
-        # On a full disk ITK's writers return as if all were well.
-        if _READERS[suffix(path)] == "NiftiImageIO":
-            _nifti_voxels(path, read_header(path), image.GetNumberOfPixels() * image.GetNumberOfComponentsPerPixel())
-        else:
-            read_layers(path)
+        require_whole(path)  # on a full disk ITK's writers return as if all were well
     except (RuntimeError, EOFError, zlib.error, PseudoCTError) as error:
         raise PseudoCTError(f"Cannot write {path.name} whole. Is the disk full or the folder read-only?") from error
+
+
+def require_whole(path: Path) -> None:
+    """ITK pads a NIfTI file that is cut off, and reads a damaged MetaImage, in silence."""
+    if _READERS[suffix(path)] == "NiftiImageIO":
+        reader = _open(path)
+        _nifti_voxels(path, read_header(path), math.prod(reader.GetSize()) * reader.GetNumberOfComponents())
+    else:
+        read_layers(path)
 
 
 def _open(path: Path) -> sitk.ImageFileReader:

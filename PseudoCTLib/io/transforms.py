@@ -1,6 +1,5 @@
 """Transforms in ITK's files. Each takes LPS points of the MR to those of the CT, as Slicer and ANTs save them."""
 
-import gzip
 import zlib
 from pathlib import Path
 
@@ -59,20 +58,9 @@ def _read_field(path: Path, grid: Grid) -> sitk.Transform:
     indices = own.to_ijk(grid.corners())
     if (indices < -0.5).any() or (indices > np.subtract(own.shape[::-1], 0.5)).any():
         raise PseudoCTError("The displacement field does not cover the MR. Give one on the MR's grid.")
-    _require_whole(path, reader)
+    image_files.require_whole(path)
     reader.SetOutputPixelType(sitk.sitkVectorFloat64)
     field = reader.Execute()
     if not np.isfinite(sitk.GetArrayViewFromImage(field)).all():
         raise PseudoCTError("It holds numbers that are NaN or infinite.")
     return sitk.DisplacementFieldTransform(field)
-
-
-def _require_whole(path: Path, reader: sitk.ImageFileReader) -> None:
-    """ITK pads a NIfTI file that is cut off, and reads a damaged MetaImage, in silence."""
-    if not image_files.suffix(path).startswith(".nii"):
-        image_files.read_layers(path)
-        return
-    voxel_bytes = 3 * int(reader.GetMetaData("bitpix")) // 8
-    with (gzip.open if image_files.suffix(path) == ".nii.gz" else open)(path, "rb") as file:
-        if file.seek(0, 2) < float(reader.GetMetaData("vox_offset")) + voxel_bytes * np.prod(reader.GetSize()):
-            raise EOFError
