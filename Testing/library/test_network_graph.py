@@ -5,9 +5,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from PseudoCTLib.methods.network.architecture import NEIGHBOURS, layers, unet
+from PseudoCTLib.core.progress import SILENT
+from PseudoCTLib.core.recipe import Recipe
+from PseudoCTLib.methods.network.architecture import FOLD, NEIGHBOURS, layers, unet
 from PseudoCTLib.methods.network.graph import INPUT, is_our_graph, write_graph
+from PseudoCTLib.methods.network.inference import Runner, centred
 from PseudoCTLib.methods.network.slices import resize, with_neighbours
+from PseudoCTLib.model import train
+from PseudoCTLib.phantom.cohort import phantom_cohort
 
 
 @pytest.fixture(scope="module")
@@ -25,6 +30,30 @@ def test_onnx_runtime_gives_what_pytorch_gives(weights):
     expected = unet(TorchOperations(map(torch.tensor, weights)), torch.tensor(mr)).numpy()
     (outputs,) = runtime.InferenceSession(write_graph(weights).tobytes()).run(None, {INPUT: mr})
     np.testing.assert_allclose(outputs, expected, atol=1e-4)
+
+
+def test_a_trained_network_answers_a_mirrored_slice_with_the_mirrored_answer():
+    runtime = pytest.importorskip("onnxruntime")
+    pytest.importorskip("torch")
+    model = train(phantom_cohort(1, shape=(6, 40, 40)), Recipe(method="network", steps=3))
+    session = runtime.InferenceSession(model.parameters["onnx"].tobytes())
+    mr = np.random.default_rng(1).normal(size=(1, 2 * len(NEIGHBOURS), 48, 72)).astype(np.float32)
+    (outputs,) = session.run(None, {INPUT: mr})
+    for axis in (2, 3):
+        (mirrored,) = session.run(None, {INPUT: np.flip(mr, axis).copy()})
+        np.testing.assert_allclose(np.flip(mirrored, axis), outputs, atol=1e-4)
+        assert not np.allclose(mirrored, outputs, atol=1e-2)
+
+
+def test_the_views_that_are_averaged_lie_on_one_another():
+    pytest.importorskip("onnxruntime")
+    # Weights that copy each voxel of the middle slice to the first output, through the finest level alone.
+    weights = [np.zeros(shape) for kernel, _ in layers(1) for shape in (kernel, kernel[:1])]
+    for n, (j, i) in enumerate(np.ndindex(FOLD, FOLD)):
+        weights[0][n, NEIGHBOURS.index(0), j + 1, i + 1] = weights[2][n, n, 1, 1] = weights[-2][n, n] = 1
+    mr = np.random.default_rng(0).uniform(0.5, 1, (3, 1, 31, 50)).astype(np.float32)
+    outputs = Runner(write_graph(weights), np.ones(3)).run(mr.__getitem__, (3, 31, 50), (1, 1, 1), range(3), SILENT)
+    np.testing.assert_allclose(outputs[0], centred(mr[:, 0]), atol=1e-5)
 
 
 def test_it_is_valid_onnx(weights):

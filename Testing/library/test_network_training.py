@@ -14,7 +14,7 @@ from PseudoCTLib.core.progress import SILENT, Progress
 from PseudoCTLib.core.recipe import Recipe
 from PseudoCTLib.evaluation.cross_validation import cross_validate
 from PseudoCTLib.methods.network import Network
-from PseudoCTLib.methods.network.examples import working_spacing
+from PseudoCTLib.methods.network.examples import hold_out, working_spacing
 from PseudoCTLib.model import train
 from PseudoCTLib.phantom.cohort import phantom_case, phantom_cohort
 from PseudoCTLib.preprocessing.preparation import prepare_case
@@ -139,6 +139,12 @@ def test_one_patient_and_the_shortest_time_budget_give_a_model(cases):
 @pytest.mark.parametrize(("pixel_mm", "working_mm"), [(0.5, 0.95), (0.98, 0.98), (1.25, 1), (3, 2)])
 def test_fine_pixels_are_averaged_and_coarse_ones_enlarged(pixel_mm, working_mm):
     assert working_spacing([SimpleNamespace(sampling=(5, pixel_mm, pixel_mm))]).tolist() == [5, working_mm, working_mm]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_patients_held_out_span_the_cohorts_bone_in_any_order(seed):
+    learnt, held = hold_out([SimpleNamespace(spongy_share=n) for n in np.random.default_rng(seed).permutation(12) / 12])
+    assert [round(12 * example.spongy_share) for example in held] == [2, 6, 10] and len(learnt) == 9
 
 
 def test_excluded_voxels_teach_nothing(cases):

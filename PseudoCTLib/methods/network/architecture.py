@@ -41,6 +41,9 @@ class Operations(Protocol[T]):
 
     def add(self, x: T, y: T) -> T: ...
 
+    def thin(self, x: T) -> T:
+        """Dropout of whole channels, in training alone."""
+
     def enlarge(self, x: T) -> T:
         """Each pixel repeated 2 x 2 times."""
 
@@ -54,12 +57,12 @@ def unet(ops: Operations[T], x: T) -> T:
     skips = [x := ops.relu(ops.conv(x, WIDTHS[0]))]
     for width in WIDTHS[1:]:
         x = ops.relu(ops.conv(x, width, size=2, stride=2))
-        x = ops.relu(ops.add(x, ops.conv(ops.relu(ops.conv(x, width)), width, gain=0.3)))
+        x = ops.relu(ops.add(x, ops.conv(ops.thin(ops.relu(ops.conv(x, width))), width, gain=0.3)))
         skips.append(x)
     for skip, width in zip(skips[-2::-1], WIDTHS[-2::-1], strict=True):
         x = ops.add(skip, ops.enlarge(ops.conv(x, width, size=1, gain=0.5)))
         x = ops.relu(ops.add(x, ops.conv(x, width, gain=0.5)))
-    return ops.unfold(ops.conv(x, FOLD**2 * len(Output), gain=0.05))
+    return ops.unfold(ops.conv(x, FOLD**2 * len(Output), size=1, gain=0.05))
 
 
 def padding(size: int, stride: int) -> int:
@@ -82,7 +85,7 @@ class _Shapes:
     def add(self, x: int, y: int) -> int:
         return x
 
-    enlarge = unfold = relu
+    thin = enlarge = unfold = relu
 
 
 def layers(contrasts: int) -> list[tuple[tuple[int, ...], float]]:

@@ -22,7 +22,9 @@ _MOST_DROP = 0.1
 _WIDENINGS = (0.5, 4.0)
 _MOST_MARGIN = 4.0
 # A voxel with this chance of being bone gets half the margin: bone that is only suspected has the largest errors.
-_SUSPECTED = 0.04
+_SUSPECTED = 0.02
+# The share of the margin that certain bone does without, since its own interval is nearly wide enough.
+_SPARED = 0.7
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,7 @@ def _covering(needs: np.ndarray, least: float, most: float) -> float:
 
 def _suspicion(outputs: np.ndarray) -> np.ndarray:
     bone = expit(np.maximum(outputs[Output.BONE_LOGIT], -20))
-    return bone / (bone + _SUSPECTED)
+    return bone / (bone + _SUSPECTED) * (1 - _SPARED * bone)
 
 
 def _spread(outputs: np.ndarray) -> np.ndarray:

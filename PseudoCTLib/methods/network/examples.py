@@ -52,6 +52,7 @@ class Example:
     """A case in a spool. `slices` are those that may be used; each has voxels to learn from.
 
     `spongy_mm2` is the area of bone lighter than cortex in every slice: what is hardest to find, and rare.
+    `spongy_share` is its share of all the bone.
     """
 
     spool: Spool[np.ndarray]
@@ -61,6 +62,7 @@ class Example:
     gas_hu: float
     slices: np.ndarray
     spongy_mm2: np.ndarray
+    spongy_share: float
     digest: str
 
     @classmethod
@@ -72,12 +74,10 @@ class Example:
                 digest.update(plane.tobytes())
         included = case.targets[:, Target.INCLUDED]
         slices = np.flatnonzero(included.any(axis=(1, 2)))
-        spongy = [
-            np.count_nonzero(t[Target.HU][(t[Target.BONE] > 0) & (t[Target.INCLUDED] > 0)] < _CORTEX_HU)
-            for t in case.targets
-        ]
-        spongy_mm2 = np.multiply(spongy, case.sampling[1] * case.sampling[2])
-        return cls(spool, first, included.shape, case.sampling, case.gas_hu, slices, spongy_mm2, digest.hexdigest())
+        bone_hu = [t[Target.HU][(t[Target.BONE] > 0) & (t[Target.INCLUDED] > 0)] for t in case.targets]
+        spongy = np.array([np.count_nonzero(hu < _CORTEX_HU) for hu in bone_hu])
+        mm2, share = spongy * case.sampling[1] * case.sampling[2], spongy.sum() / max(sum(map(len, bone_hu)), 1)
+        return cls(spool, first, included.shape, case.sampling, case.gas_hu, slices, mm2, share, digest.hexdigest())
 
     def mr(self, k: int) -> np.ndarray:
         return self.spool[self.first + 2 * k]
@@ -102,5 +102,7 @@ def hold_out(examples: Sequence[Example]) -> tuple[list[Example], list[Example]]
         cut = int(len(only.slices) * (1 - _HELD_OUT_SHARE))
         return [replace(only, slices=only.slices[:cut])], [replace(only, slices=only.slices[cut:])]
     count = min(max(int(len(examples) * _HELD_OUT_SHARE), 1), _MOST_HELD_OUT)
-    held = [examples[int((n + 0.5) * len(examples) / count)] for n in range(count)]
+    # Errors in bone follow its spongy share, so those who calibrate should span the cohort's range of it.
+    ranked = sorted(examples, key=lambda example: example.spongy_share)
+    held = [ranked[int((n + 0.5) * len(ranked) / count)] for n in range(count)]
     return [example for example in examples if example not in held], held

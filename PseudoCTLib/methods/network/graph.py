@@ -64,6 +64,9 @@ class _Writer:
     def add(self, x: str, y: str) -> str:
         return self._node("Add", x, y)
 
+    def thin(self, x: str) -> str:
+        return x
+
     def enlarge(self, x: str) -> str:
         scales = self._tensor(np.array([1, 1, 2, 2]))
         return self._node("Resize", x, "", scales, coordinate_transformation_mode="asymmetric", nearest_mode="floor")

@@ -13,15 +13,19 @@ from PseudoCTLib.methods.network.calibration import COVERAGE
 from PseudoCTLib.methods.network.examples import Example, Target
 from PseudoCTLib.methods.network.optimiser import Optimiser
 from PseudoCTLib.methods.network.patches import draw_patches
+from PseudoCTLib.methods.network.symmetry import mirror_orders
 
 _SHARDS = 2
-_PATCHES_IN_SHARD = 3
+_PATCHES_IN_SHARD = 6
 _WARM_UP_STEPS = 30
 _COOLING_SHARE = 0.7
+# The run ends on fewer and larger patches, most of them unwarped, as generating will show them.
+_FINISHING_SHARE = 0.2
+_DROPOUT = 0.15
 _BONE_WEIGHT = 0.15
 _DICE_WEIGHT = 0.05
-# Errors below this are mostly the CT's noise, and pull less than in proportion.
-_NOISE = 25 / HU_UNIT
+# Errors below this are mostly the CT's noise, and pull less than in proportion until the finish.
+_NOISE_HU, _FINISHING_NOISE_HU = 25, 8
 _OUTPUT_UNITS = {Output.LOG_SPREAD: 2, Output.BONE_LOGIT: 4, Output.BODY_LOGIT: 4}
 
 
@@ -59,17 +63,18 @@ class Learner:
                 self._tensor(np.zeros(shape[0])).requires_grad_(),
             ]
         self._units = self._tensor(np.repeat([_OUTPUT_UNITS.get(output, 1) for output in Output], FOLD**2))
-        self._optimisers = [Optimiser(weight) for weight in self._weights]
+        self._optimisers = list(map(Optimiser, self._weights, mirror_orders(contrasts)))
         self._averages = [weight.detach().clone() for weight in self._weights]
 
     def learn(self, examples: Sequence[Example], trained_mm: np.ndarray, step: int, done: float) -> float:
         """One step, `done` of the way through training. Gives the patches' mean absolute error in HU."""
+        finishing = done > 1 - _FINISHING_SHARE
 
         def differentiate(shard: int) -> tuple[Sequence[torch.Tensor], float]:
             random = np.random.default_rng([self._seed, 1 + step, shard])
-            mr, targets = draw_patches(examples, trained_mm, _PATCHES_IN_SHARD, random)
-            outputs = unet(TorchOperations(self._scaled(self._weights)), mr.to(self._device))
-            loss, error = _loss(outputs, targets.to(self._device))
+            mr, targets = draw_patches(examples, trained_mm, _PATCHES_IN_SHARD, finishing, random)
+            outputs = unet(TorchOperations(self._scaled(self._weights), random), mr.to(self._device))
+            loss, error = _loss(outputs, targets.to(self._device), _FINISHING_NOISE_HU if finishing else _NOISE_HU)
             return torch.autograd.grad(loss, self._weights), HU_UNIT * error.item()
 
         gradients, errors = zip(*self._pool.map(differentiate, range(_SHARDS)), strict=True)
@@ -106,7 +111,7 @@ class Learner:
         return torch.tensor(array, dtype=torch.float32, device=self._device)
 
 
-def _loss(outputs: torch.Tensor, targets: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+def _loss(outputs: torch.Tensor, targets: torch.Tensor, noise_hu: float) -> tuple[torch.Tensor, torch.Tensor]:
     """The loss, and the mean absolute error within it."""
     out = outputs.contiguous().unbind(1)
     hu, bone = targets[:, Target.HU] / HU_UNIT, targets[:, Target.BONE]
@@ -120,13 +125,17 @@ def _loss(outputs: torch.Tensor, targets: torch.Tensor) -> tuple[torch.Tensor, t
     found = out[Output.BONE_LOGIT].sigmoid() * weight
     dice = (2 * (found * bone).sum() + 0.002) / (found.sum() + (bone * weight).sum() + 0.002)
     body_entropy = functional.binary_cross_entropy_with_logits(out[Output.BODY_LOGIT], targets[:, Target.BODY])
-    voxelwise = (error**2 + _NOISE**2).sqrt() + 0.1 * if_known + 0.05 * spread + _BONE_WEIGHT * bone_entropy
+    voxelwise = (
+        (error**2 + (noise_hu / HU_UNIT) ** 2).sqrt() + 0.1 * if_known + 0.05 * spread + _BONE_WEIGHT * bone_entropy
+    )
     return (voxelwise * weight).sum() + _DICE_WEIGHT * (1 - dice) + 0.1 * body_entropy, (error.detach() * weight).sum()
 
 
 class TorchOperations:
-    def __init__(self, weights: Iterable[torch.Tensor]) -> None:
-        self._weights = iter(weights)
+    """With no `random`, nothing is dropped."""
+
+    def __init__(self, weights: Iterable[torch.Tensor], random: np.random.Generator | None = None) -> None:
+        self._weights, self._random = iter(weights), random
 
     def conv(self, x: torch.Tensor, channels: int, size: int = 3, stride: int = 1, gain: float = 1.0) -> torch.Tensor:
         return functional.conv2d(x, next(self._weights), next(self._weights), stride, padding(size, stride))
@@ -136,6 +145,11 @@ class TorchOperations:
 
     def add(self, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         return x + y
+
+    def thin(self, x: torch.Tensor) -> torch.Tensor:
+        if self._random is None:
+            return x
+        return x * x.new_tensor((self._random.random((*x.shape[:2], 1, 1)) > _DROPOUT) / (1 - _DROPOUT))
 
     def enlarge(self, x: torch.Tensor) -> torch.Tensor:
         return functional.interpolate(x, scale_factor=2.0)

@@ -1,7 +1,7 @@
-"""Lumps of fat and pockets of gas, painted into training patches.
+"""Lumps of fat, masses of lean tissue and pockets of gas, painted into training patches.
 
 On MR, fat deep in muscle looks like marrow and gas looks like cortex. A small cohort has too little of either to
-teach that they are not bone.
+teach that they are not bone, and too few tumours at the skin to teach that not all that lies under it is fat.
 """
 
 import numpy as np
@@ -14,30 +14,40 @@ from PseudoCTLib.methods.network.examples import Target
 
 # The share of the patches that get one, and its least and greatest radius in pixels.
 _FAT = 0.15, (8, 40)
+_LEAN = 0.15, (15, 70)
 _GAS = 0.1, (4, 25)
-_FAT_BELOW_HU = -60
-_LEAST_FAT_PIXELS = 50
+_FAT_HU, _LEAN_HU = (-150, -60), (10, 70)
+_LEAST_PIXELS = 50
 _PIXELS_PER_SLICE = 3.3
 
 
 def add_lumps(mr: np.ndarray, targets: np.ndarray, gas_hu: float, random: np.random.Generator) -> None:
-    """Changes `mr[neighbour, contrast, j, i]` and `targets[Target, j, i]` in place, clear of bone and skin."""
+    """Changes `mr[neighbour, contrast, j, i]` and `targets[Target, j, i]` in place, clear of bone and air."""
     hu, middle = targets[Target.HU], NEIGHBOURS.index(0)
 
-    def paint(radii: tuple[int, int], signal: np.ndarray, lump_hu: float) -> None:
-        taken = ndimage.uniform_filter(targets[Target.BONE] + 1 - targets[Target.BODY], 7)
-        share = _blob(len(hu), radii, random) * np.clip(1 - 8 * taken, 0, 1)
+    def paint(radii: tuple[int, int], signal: np.ndarray, lump_hu: float, to_skin: bool = False) -> None:
+        taken = ndimage.uniform_filter(targets[Target.BONE] + (0 if to_skin else 1 - targets[Target.BODY]), 7)
+        share = _blob(len(hu), radii, random) * np.clip(1 - 8 * taken, 0, 1) * targets[Target.INCLUDED]
         mr[:] += share[:, None] * (np.abs(signal) - mr)
-        hu[:] += share[middle] * (lump_hu - hu)
+        # The skin's own voxels are partly air, and stay so.
+        hu[:] += share[middle] * (lump_hu - (np.maximum(hu, _FAT_HU[0]) if to_skin else hu))
 
-    if random.random() < _FAT[0]:
-        fat = (hu < _FAT_BELOW_HU) & (targets[Target.INCLUDED] > 0.99) & (targets[Target.BONE] == 0)
-        if np.count_nonzero(fat) >= _LEAST_FAT_PIXELS:
-            level = np.median(mr[middle][:, fat], axis=1)[:, None, None] * random.uniform(0.8, 1.1)
+    def spread(radii: tuple[int, int], limits_hu: tuple[int, int], gain: tuple[float, float], to_skin: bool) -> None:
+        """A lump of the patch's own tissue within `limits_hu`."""
+        own = (
+            (limits_hu[0] < hu) & (hu < limits_hu[1]) & (targets[Target.INCLUDED] > 0.99) & (targets[Target.BONE] == 0)
+        )
+        if np.count_nonzero(own) >= _LEAST_PIXELS:
+            level = np.median(mr[middle][:, own], axis=1)[:, None, None] * random.uniform(*gain)
             # The patch's own fine detail, turned so that it does not line up, serves as the lump's strands.
             detail = np.rot90(mr - ndimage.uniform_filter(mr[middle], (1, 7, 7)), axes=(2, 3))
-            strands = np.clip(detail, -0.5, 0.05) * random.random()
-            paint(_FAT[1], level + strands, float(np.median(hu[fat])) * random.uniform(0.75, 1))
+            strands = np.clip(detail, -0.5, 0.05) * level * random.random()
+            paint(radii, level + strands, float(np.median(hu[own])) * random.uniform(0.75, 1), to_skin)
+
+    if random.random() < _FAT[0]:
+        spread(_FAT[1], _FAT_HU, (0.8, 1.1), to_skin=False)
+    if random.random() < _LEAN[0]:
+        spread(_LEAN[1], _LEAN_HU, (0.9, 1.5), to_skin=True)
     if random.random() < _GAS[0]:
         paint(_GAS[1], random.normal(random.uniform(0.02, 0.1), 0.015, mr.shape), gas_hu)
 

@@ -1,11 +1,21 @@
 """What the network is shown of a volume: a slice with its neighbours, at the voxel size it was trained on."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from PseudoCTLib.methods.network.architecture import NEIGHBOURS
+
+# Training varies the scale by more than this, so such pixels are better left as they are than blurred.
+_SAME_SIZE = 0.08
+
+
+def zooms(sampling: Sequence[float], trained_mm: np.ndarray) -> np.ndarray:
+    """How many working voxels a voxel spans along k, j and i."""
+    zoom = np.divide(sampling, trained_mm)
+    zoom[1:][np.abs(zoom[1:] - 1) < _SAME_SIZE] = 1
+    return zoom
 
 
 def with_neighbours(read: Callable[[int], np.ndarray], count: int, k: int, step: float) -> np.ndarray:

@@ -13,7 +13,7 @@ screenshot("report")
 assert not patient.proposeButton.enabled and "network" in patient.proposeButton.toolTip
 pick(training.methodBox, "Network")
 turn_to(training.stepsBox)
-training.stepsBox.value = 300
+training.stepsBox.value = 200
 training.stepsBox.editingFinished()
 press(training.trainButton)
 click_case(0)
