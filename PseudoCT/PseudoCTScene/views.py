@@ -150,5 +150,4 @@ def _as_map(
     legend.SetTitleText(title)
     legend.SetLabelFormat("%.3g")
     legend.SetPosition(0.98, 0.5)
-    for text in (legend.GetTitleTextProperty(), legend.GetLabelTextProperty()):
-        text.SetFontSize(10)
+    legend.SetSize(0.09, 0.5)  # Slicer fits the font to this
