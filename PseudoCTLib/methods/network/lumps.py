@@ -47,7 +47,8 @@ def add_lumps(mr: np.ndarray, targets: np.ndarray, gas_hu: float, random: np.ran
     if random.random() < _FAT[0]:
         spread(_FAT[1], _FAT_HU, (0.8, 1.1), to_skin=False)
     if random.random() < _LEAN[0]:
-        spread(_LEAN[1], _LEAN_HU, (0.9, 1.5), to_skin=True)
+        # Where gas is learnt as air, it would be kept under the mass as the skin's air is.
+        spread(_LEAN[1], _LEAN_HU, (0.9, 1.5), to_skin=gas_hu > _FAT_HU[0])
     if random.random() < _GAS[0]:
         paint(_GAS[1], random.normal(random.uniform(0.02, 0.1), 0.015, mr.shape), gas_hu)
 
